@@ -1,0 +1,9 @@
+"""One file for each learner."""
+
+from speedrun.algos.a2c import A2C
+from speedrun.algos.dqn import DQN
+from speedrun.algos.learner import Learner
+from speedrun.algos.ppo import PPO
+from speedrun.algos.reinforce import Reinforce
+
+LEARNERS: dict[str, type[Learner]] = {"ppo": PPO, "dqn": DQN, "a2c": A2C, "reinforce": Reinforce}

@@ -1,0 +1,114 @@
+"""Deep Q-learning (Mnih et al., 2015). Its variants are independent settings."""
+
+import copy
+import math
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from speedrun.algos.learner import Learner, LearnerSettings
+from speedrun.core.seeding import stream
+from speedrun.core.settings import setting
+from speedrun.core.types import Array
+from speedrun.envs.interface import Interface
+from speedrun.explore.policies import ChoiceSettings, Explorer, ExploreSettings
+from speedrun.memory import replay
+from speedrun.memory.timeline import Timeline
+from speedrun.nets.models import Blueprint, QNetwork
+from speedrun.nets.optimizers import flatten_parameters
+from speedrun.ops import losses
+from speedrun.ops.values import Dueling, q_target
+
+
+class DQNSettings(LearnerSettings):
+    fixed: ClassVar[tuple[str, ...]] = (*LearnerSettings.fixed, "capacity", "dueling")
+
+    batch_size: int = setting(64, "Transitions in each update.", ge=1, le=2**20)
+    capacity: int = setting(100_000, "Steps that replay holds.", ge=1)
+    replacement: bool = setting(True, "Whether a batch may hold a transition twice.")
+    warmup: int = setting(1000, "Steps before learning starts.", ge=0)
+    update_every: float = setting(8.0, "Steps for each update.", ge=0.001)
+    target_update: float = setting(
+        1000.0,
+        "From 1 up, steps between target copies; below 1, the share moved each update.",
+        ge=0,
+    )
+    double: bool = setting(True, "The online network picks the action that the target values.")
+    dueling: Dueling = setting("avg", "How value and advantages combine; none is a plain head.")
+    n_step: int = setting(3, "Rewards summed before bootstrapping.", ge=1, le=1000)
+    huber: float = setting(
+        math.inf, "Error beyond which the loss is linear, not square.", gt=0, allow_inf_nan=True
+    )
+    loss_scale: float = setting(1.0, "Multiplies the loss.", gt=0)
+    explore: ExploreSettings = ExploreSettings()
+    test: ChoiceSettings = ChoiceSettings()
+
+    def blueprint(self) -> Blueprint:
+        return Blueprint(kind="q", network=self.network, dueling=self.dueling)
+
+    def choice(self) -> ChoiceSettings:
+        return self.test
+
+
+class DQN(Learner):
+    settings_type = DQNSettings
+    off_policy = True
+    saved = (*Learner.saved, "target", "explorer", "learned_to", "copied_at")
+    settings: DQNSettings
+    model: QNetwork
+
+    def __init__(
+        self, settings: DQNSettings, model: QNetwork, interface: Interface, seed: int
+    ) -> None:
+        super().__init__(settings, model, interface, seed)
+        self.target = copy.deepcopy(model).requires_grad_(False)
+        self.target.input = model.input  # one normaliser, so both networks see the same input
+        self._target_weights = flatten_parameters(self.target)
+        span = max(2, math.ceil(settings.capacity / settings.num_envs))
+        self.timeline = Timeline(model, interface, settings.num_envs, span, "capacity")
+        self.explorer = Explorer(interface.actions.choices[0], stream(seed, "explore"))
+        self.learned_to = float(settings.warmup)
+        """Steps that have had their updates."""
+        self.copied_at = 0
+
+    def act(self, stacks: Tensor, done: float) -> Array:
+        q_values = self.model.forward(stacks).numpy(force=True)
+        return self.explorer.choose(q_values, self.settings.explore.at(self.steps, done))[:, None]
+
+    def ready(self) -> bool:
+        return self.steps >= self.learned_to + self.settings.update_every
+
+    def learn(self, done: float) -> dict[str, float]:
+        s = self.settings
+        while self.ready():
+            self.learned_to += s.update_every
+            if self.updates % 256 == 0:
+                self.model.input.adapt(
+                    self.timeline.stacks(*replay.draw(self.timeline, 255, self.rng))
+                )
+            places = replay.draw(self.timeline, s.batch_size, self.rng, s.replacement)
+            loss, q = self.loss(replay.transitions(self.timeline, *places, s.n_step, s.gamma))
+            total = self.descend(loss, done)
+            self._move_target()
+        figures = {"loss": total, "q_value": q.mean().item()}
+        if s.explore.anneal != "none":
+            figures[s.explore.anneal] = getattr(s.explore.at(self.steps, done), s.explore.anneal)
+        return figures
+
+    def loss(self, batch: replay.Transitions) -> tuple[Tensor, Tensor]:
+        """What to minimise, and the values of the batch's actions."""
+        with torch.no_grad():
+            q_next = self.target.forward(batch.next_stacks)
+            q_chooser = self.model.forward(batch.next_stacks) if self.settings.double else q_next
+            target = q_target(batch.reward, batch.discount, q_next, q_chooser)
+        q = self.model.forward(batch.stacks).gather(1, batch.action).squeeze(1)
+        return self.settings.loss_scale * losses.huber(q, target, self.settings.huber), q.detach()
+
+    def _move_target(self) -> None:
+        rule = self.settings.target_update
+        if rule < 1:
+            self._target_weights.lerp_(self.optimizer.weights, rule)
+        elif self.steps // int(rule) > self.copied_at // int(rule):
+            self._target_weights.copy_(self.optimizer.weights)
+            self.copied_at = self.steps

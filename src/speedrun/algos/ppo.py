@@ -1,0 +1,33 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from torch import Tensor
+
+from speedrun.algos.on_policy import OnPolicy, OnPolicySettings, Samples
+from speedrun.core.settings import setting
+from speedrun.core.types import Array
+from speedrun.ops import losses
+
+
+class PPOSettings(OnPolicySettings):
+    epochs: int = setting(8, "Passes over each rollout.", ge=1)
+    batch_size: int = setting(256, "Most decisions in one optimiser step.", ge=1)
+    clip: float = setting(0.2, "How far a probability ratio may usefully move from 1.", gt=0)
+
+
+class PPO(OnPolicy):
+    settings_type = PPOSettings
+    settings: PPOSettings
+
+    def policy_loss(self, log_prob: Tensor, samples: Samples) -> Tensor:
+        ratio = (log_prob - samples.log_prob).clamp(max=20).exp()
+        return losses.clipped_surrogate(ratio, samples.advantage, self.settings.clip)
+
+    def minibatches(self, count: int) -> Iterator[Array]:
+        # Of even size: a last one with a few decisions would get a full step on a noisy gradient.
+        parts = math.ceil(count / self.settings.batch_size)
+        for _ in range(self.settings.epochs):
+            yield from np.array_split(self.rng.permutation(count), parts)

@@ -1,0 +1,1 @@
+"""Types, errors, seeding and saved state: what every other layer stands on."""

@@ -1,0 +1,32 @@
+"""What this computer offers."""
+
+import math
+import os
+from pathlib import Path
+
+import psutil
+
+from speedrun.core.errors import UserError
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def usable_cores() -> int:
+    """Physical cores, less what the affinity mask or a container's quota withholds."""
+    cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    if _CPU_QUOTA.exists():
+        quota, period = _CPU_QUOTA.read_text().split()
+        if quota != "max":
+            cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def require_memory(size: int, what: str, remedy: str) -> None:
+    """Refuse, before any work, something of `size` bytes that cannot fit."""
+    total = psutil.virtual_memory().total
+    if size > total:
+        raise UserError(
+            f"{what} needs {size / 1e9:,.1f} GB and this computer has {total / 1e9:.1f}: {remedy}."
+        )

@@ -1,0 +1,99 @@
+"""Plain data that passes between layers."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Step(NamedTuple):
+    """What one tick of a batch of environments gives, a row for each environment.
+
+    A row whose episode ends shows its true final observation. It spends the next tick on its
+    reset, where it ignores its action and has `first` set and `acted` clear. So `acted` alone
+    marks the real transitions: traces stop where it is clear, and nothing else is counted.
+    """
+
+    observation: Array
+    reward: Array
+    terminated: Array
+    truncated: Array
+    first: Array
+    acted: Array
+
+
+class Record(NamedTuple):
+    """What one turn of the training loop did."""
+
+    steps: int
+    scores: list[float]
+    """Raw scores of the episodes that ended."""
+    figures: dict[str, float]
+    """The learner's own figures, if it learned."""
+    seconds: dict[str, float]
+    """Time by phase."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """Raw whole-episode scores. `capped` counts the episodes that `eval.max_steps` cut short."""
+
+    mean: float
+    std: float
+    episodes: int
+    min: float
+    max: float
+    capped: int
+    steps: int
+
+    @classmethod
+    def of(cls, scores: Array, capped: int, steps: int) -> Self:
+        mean, std, low, high = (float(f(scores)) for f in (np.mean, np.std, np.min, np.max))
+        return cls(mean, std, len(scores), low, high, capped, steps)
+
+    @property
+    def standard_error(self) -> float:
+        return float(self.std / np.sqrt(max(self.episodes - 1, 1)))
+
+    def __str__(self) -> str:
+        capped = f", {self.capped} cut short by eval.max_steps" if self.capped else ""
+        return f"{self.mean:.5g} (std {self.std:.3g}, {self.episodes} episodes{capped})"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. `stopped` names the limit that ended it: steps, episodes, minutes or until."""
+
+    path: Path
+    steps: int
+    episodes: int
+    seconds: float
+    score: Score
+    stopped: str
+
+
+@dataclass(frozen=True)
+class Status:
+    """A run in progress, as a display shows it."""
+
+    steps: int
+    seconds: float
+    done: float
+    """The share of the run that is over, 0 to 1."""
+    seconds_left: float | None
+    steps_per_second: float
+    training_score: float | None
+    best_score: float | None
+    phases: dict[str, float] = field(default_factory=dict)
+
+
+class Display(Protocol):
+    """Where a run reports to."""
+
+    def update(self, status: Status) -> None: ...
+
+    def say(self, text: str) -> None: ...

@@ -1,0 +1,1 @@
+"""Batched environments and preprocessing. Nothing here imports torch, so workers start fast."""

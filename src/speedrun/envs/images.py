@@ -1,0 +1,82 @@
+"""Image observations, from an environment's pixels to small uint8 frames [C, H, W]."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from speedrun.core.types import Array
+from speedrun.envs import kernels
+from speedrun.envs.palette import luminance_table
+from speedrun.envs.settings import ImageSettings
+
+
+class Images:
+    """Two stages, so that Atari can take the maximum of two screens between them."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(self, space: spaces.Box, settings: ImageSettings) -> None:
+        assert settings.size != "auto"
+        self.settings = settings
+        self._raw_shape = space.shape
+        self._low, self._high = float(space.low.min()), float(space.high.max())
+        if not np.isfinite(self._high - self._low):
+            self._low, self._high = 0.0, 255.0
+        height, width, channels = self._as_hwc(space.low).shape
+        self._to_one_shade = settings.shade != "color" and channels == 3
+        top, bottom = settings.crop
+        rows, row_weights = _taps(height, settings.size[0], settings.resize)
+        kept = slice(top, settings.size[0] - bottom)
+        self._taps = (
+            rows[kept],
+            row_weights[kept],
+            *_taps(width, settings.size[1], settings.resize),
+        )
+        self.shape = (1 if self._to_one_shade else channels, len(rows[kept]), settings.size[1])
+
+    def __call__(self, observation: Any) -> Array:
+        return self.shrink(self.shade(observation))
+
+    def shade(self, observation: Any) -> Array:
+        """A raw observation as a new uint8 array [C, H, W] of its full size."""
+        image = np.asarray(observation)
+        if image.shape != self._raw_shape:
+            raise ValueError(f"the observation has shape {image.shape}, not {self._raw_shape}")
+        if image.dtype != np.uint8 or (self._low, self._high) != (0, 255):
+            if not np.isfinite(image).all():
+                raise ValueError("the observation holds NaN or infinity")
+            scaled = (image - self._low) * (255 / (self._high - self._low))
+            image = scaled.round().clip(0, 255).astype(np.uint8)
+        image = self._as_hwc(image)
+        if not self._to_one_shade:
+            return image.transpose(2, 0, 1).copy()
+        if self.settings.shade == "luminance":
+            return kernels.look_up(np.ascontiguousarray(image), luminance_table())
+        return kernels.grey(np.ascontiguousarray(image))
+
+    def shrink(self, image: Array) -> Array:
+        """What `shade` gave, resized and cropped."""
+        if self.settings.shade == "luminance":
+            low, high = image.min(), image.max()
+            image = ((image - low) * np.float32(255 / max(high - low, 1)) + 0.5).astype(np.uint8)
+        return kernels.resample(image, *self._taps)
+
+    def _as_hwc(self, image: Array) -> Array:
+        if self.settings.layout == "hw":
+            return image[:, :, None]
+        return image.transpose(1, 2, 0) if self.settings.layout == "chw" else image
+
+
+def _taps(source: int, target: int, method: str) -> tuple[Array, Array]:
+    """For each of `target` output pixels, the input pixels that make it and their weights."""
+    scale, pixel = source / target, np.arange(source)
+    start = np.arange(target)[:, None] * scale
+    if method == "area":
+        weights = np.minimum(start + scale, pixel + 1) - np.maximum(start, pixel)
+    else:
+        weights = 1 - np.abs(start + scale / 2 - (pixel + 0.5))
+    weights = np.where(weights > 1e-9, weights, 0)
+    weights /= weights.sum(1, keepdims=True)
+    used = np.argsort(weights == 0, axis=1, kind="stable")[:, : (weights > 0).sum(1).max()]
+    return used.astype(np.uint32), np.take_along_axis(weights, used, 1).astype(np.float32)

@@ -1,0 +1,128 @@
+"""Everything that stands between a stock environment and a network. It is saved in the agent."""
+
+from contextlib import closing
+from functools import cached_property
+from typing import Any, Self
+
+from gymnasium import spaces
+
+from speedrun.core.errors import UserError
+from speedrun.core.settings import Settings
+from speedrun.envs.actions import Actions
+from speedrun.envs.observations import Observations, Vectors, settle_image
+from speedrun.envs.settings import AtariSettings, EnvSettings
+from speedrun.envs.source import Env, Source
+from speedrun.envs.spaces import SpaceData, dump_space, load_space
+
+
+class Interface(Settings):
+    """An environment's spaces, with settings in which the preprocessing is no longer "auto"."""
+
+    env: EnvSettings
+    make_kwargs: dict[str, Any]
+    """`env.kwargs`, with `frameskip=1` where we skip frames ourselves."""
+    observation_space: SpaceData
+    action_space: SpaceData
+    action_subset: tuple[int, ...] = ()
+    atari: bool = False
+    """Whether the emulator is driven directly."""
+    time_limit: int | None = None
+
+    @classmethod
+    def of(cls, source: Source, settings: EnvSettings) -> Self:
+        """Look at one instance of the environment."""
+        with closing(source.make(settings.kwargs)) as env:
+            for name in ("observation_space", "action_space"):
+                if not hasattr(env, name):
+                    raise UserError(f"{source.id} has no {name}: set it in __init__.")
+            time_limit = env.spec.max_episode_steps if env.spec else None
+            atari = source.is_atari and time_limit is None and _is_screen_and_joystick(env)
+            image = settle_image(env.observation_space, settings.image, atari)
+            atari = atari and image.layout != "none"
+            stack = 4 if atari else 1 if image.layout == "none" else 2
+            settings = settings.but(
+                id=source.id,
+                image=image,
+                stack=stack if settings.stack == "auto" else settings.stack,
+            )
+            fields: dict[str, Any] = {"env": settings, "make_kwargs": settings.kwargs}
+            if atari:
+                fields = _atari_fields(env, settings)
+            elif settings.atari != AtariSettings():
+                raise UserError(
+                    f"env.atari settings need an Atari id with a screen, not {source.id}."
+                )
+            return cls(
+                observation_space=dump_space(env.observation_space),
+                action_space=dump_space(env.action_space),
+                atari=atari,
+                time_limit=time_limit,
+                **fields,
+            )
+
+    @cached_property
+    def observations(self) -> Observations:
+        space = load_space(self.observation_space)
+        if not self.has_images:
+            return Vectors(space)
+        from speedrun.envs.images import Images  # Numba takes 0.2 s to import
+
+        assert isinstance(space, spaces.Box)
+        return Images(space, self.env.image)
+
+    @cached_property
+    def actions(self) -> Actions:
+        return Actions(load_space(self.action_space), self.action_subset)
+
+    @property
+    def has_images(self) -> bool:
+        return self.env.image.layout != "none"
+
+    @property
+    def stack(self) -> int:
+        return int(self.env.stack)
+
+    @property
+    def repeat(self) -> int:
+        """Steps of the stock environment for each decision."""
+        return int(self.env.atari.frame_skip) if self.atari else 1
+
+    def fits(self, other: "Interface") -> bool:
+        """Whether a network made for this interface can play through the other."""
+        return (self.observations.shape, self.action_space, self.action_subset, self.atari) == (
+            other.observations.shape,
+            other.action_space,
+            other.action_subset,
+            other.atari,
+        )
+
+    def __str__(self) -> str:
+        shape = "x".join(map(str, self.observations.shape))
+        seen = (
+            f"{self.env.image.layout} images as {shape}" if self.has_images else f"{shape} inputs"
+        )
+        return f"{self.env.id} ({seen}{f', {self.stack} stacked' if self.stack > 1 else ''})"
+
+
+def _is_screen_and_joystick(env: Env) -> bool:
+    return (
+        isinstance(env.action_space, spaces.Discrete) and len(env.observation_space.shape or ()) > 1
+    )
+
+
+def _atari_fields(env: Env, settings: EnvSettings) -> dict[str, Any]:
+    import ale_py
+
+    assert env.spec is not None and isinstance(env.unwrapped, ale_py.AtariEnv)
+    own_skip, skip = env.spec.kwargs.get("frameskip", 4), settings.atari.frame_skip
+    random_skip = isinstance(own_skip, tuple)  # the v0 and v4 ids draw it for each step
+    if skip == "auto":
+        skip = 1 if random_skip else 4 if own_skip == 1 else own_skip
+    legal = [ale_py.Action[name].value for name in env.unwrapped.get_action_meanings()]
+    if not set(settings.atari.actions) <= set(legal):
+        raise UserError(f"env.atari.actions must be among this game's ALE actions, {legal}.")
+    return {
+        "env": settings.but(atari=settings.atari.but(frame_skip=skip)),
+        "make_kwargs": settings.kwargs | ({} if random_skip and skip == 1 else {"frameskip": 1}),
+        "action_subset": [legal.index(action) for action in settings.atari.actions],
+    }

@@ -1,0 +1,35 @@
+"""A few trial steps, which find a broken environment early and tell what a step costs."""
+
+import time
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from speedrun.core.seeding import EpisodeSeeds
+from speedrun.envs.batch import Schedule
+from speedrun.envs.interface import Interface
+from speedrun.envs.pool import Pool
+from speedrun.envs.source import Source
+
+
+class StepCost(NamedTuple):
+    seconds: float
+    waits: bool
+    """Whether a step mostly waits (for a socket, say) and leaves the processor free."""
+
+
+def probe(source: Source, interface: Interface) -> StepCost:
+    action = np.zeros((1, interface.actions.size), interface.actions.dtype)
+    wall: list[float] = []
+    processor: list[float] = []
+    with closing(Pool(source, interface, 1)) as pool:
+        pool.start(Schedule(EpisodeSeeds("train", 0)))
+        while len(wall) < 3 or (len(wall) < 21 and sum(wall) < 0.1):
+            pool.send(action)
+            started = time.perf_counter(), time.thread_time()
+            if pool.receive().acted[0]:
+                wall.append(time.perf_counter() - started[0])
+                processor.append(time.thread_time() - started[1])
+    seconds = float(np.median(wall))
+    return StepCost(seconds, seconds > 1e-3 and sum(processor) < 0.2 * sum(wall))

@@ -1,0 +1,100 @@
+"""From what the user named to a stock Gymnasium environment."""
+
+import dataclasses
+import importlib
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from speedrun.core.errors import RunError, SpeedrunError, UserError, did_you_mean, one_line
+from speedrun.core.imports import load_object, names_a_file
+
+Env = gymnasium.Env[Any, Any]
+Target = str | Callable[..., Env]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Makes instances of one environment, here or (once cloudpickled) in a worker."""
+
+    id: str
+    spec: EnvSpec | None = None
+    factory: Callable[..., Env] | None = None
+
+    @classmethod
+    def find(cls, target: Target, other_names: Iterable[str] = ()) -> Self:
+        """`other_names` are offered too when an id is mistyped."""
+        if isinstance(target, gymnasium.Env):
+            raise UserError(
+                "Pass what builds the environment (its class, or a lambda), not an instance."
+            )
+        if callable(target):
+            return cls(
+                f"python:{getattr(target, '__name__', type(target).__name__)}", factory=target
+            )
+        if not isinstance(target, str):
+            raise UserError(f"The target must be a name or a callable, not {target!r:.60}.")
+        if names_a_file(target):
+            load_object(target)
+            return cls(target)
+        module, _, name = target.rpartition(":")
+        if module:
+            try:
+                importlib.import_module(module)
+            except (ImportError, TypeError) as error:
+                raise UserError(f"Cannot import {module!r}: {one_line(error)}") from error
+        if name not in gymnasium.registry:
+            register_atari()
+        if name not in gymnasium.registry:
+            hint = did_you_mean(name, [*gymnasium.registry, *other_names])
+            raise UserError(
+                f"{target!r} is no recipe and no registered Gymnasium id."
+                + (hint or " `speedrun recipes` lists the recipes; your own is file.py:Factory.")
+            )
+        spec = gymnasium.registry[name]
+        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+            # A worker has another __main__, so it needs the class itself.
+            spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+        return cls(target, spec)
+
+    @property
+    def is_atari(self) -> bool:
+        return self.spec is not None and self.spec.entry_point == "ale_py.env:AtariEnv"
+
+    def make(self, kwargs: dict[str, Any]) -> Env:
+        if self.is_atari:
+            register_atari()
+        try:
+            if self.spec is not None:
+                env = gymnasium.make(self.spec, **kwargs)
+            else:
+                env = (self.factory or load_object(self.id))(**kwargs)
+        except SpeedrunError:
+            raise
+        except Exception as error:
+            if kwargs or isinstance(error, TypeError | ImportError | gymnasium.error.Error):
+                given = f" with env.kwargs {kwargs}" if kwargs else ""
+                raise UserError(f"Cannot make {self.id}{given}: {one_line(error)}") from error
+            raise RunError(f"Making {self.id} failed.\n{traceback.format_exc()}") from None
+        if not isinstance(env, gymnasium.Env):
+            raise UserError(
+                f"{self.id} gave a {type(env).__name__}, not a gymnasium.Env"
+                " (an old gym environment needs `import gymnasium as gym`)."
+            )
+        return env
+
+
+def names_code(env_id: str) -> bool:
+    """Whether making this environment means importing or calling something that the id names."""
+    return ":" in env_id or names_a_file(env_id)
+
+
+def register_atari() -> None:
+    """Put the Atari ids in Gymnasium's registry, and silence the emulator's banner."""
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)

@@ -1,0 +1,1 @@
+"""Ways to try actions other than the best known one."""

@@ -1,0 +1,1 @@
+"""What a learner remembers: frame stacks, rollouts and replay."""

@@ -1,0 +1,28 @@
+"""The newest stretch of a timeline, which an on-policy learner uses once."""
+
+import numpy as np
+from torch import Tensor
+
+from speedrun.core.types import Array
+from speedrun.memory.timeline import Timeline
+
+
+class Rollout:
+    """Everything after tick `start`. Columns are [T, N], and entry t leaves state t for t + 1.
+
+    A place is an index into the [T + 1, N] states, read row by row.
+    """
+
+    def __init__(self, timeline: Timeline, start: int) -> None:
+        self._timeline, self._start = timeline, start
+        rows = np.arange(start + 1, timeline.ticks) % timeline.length
+        self.action, self.reward = timeline.action[rows], timeline.reward[rows]
+        self.terminated, self.acted = timeline.terminated[rows], timeline.acted[rows]
+        self.decisions = np.flatnonzero(self.acted)
+        """The places where an action was taken."""
+        self.states = np.union1d(self.decisions, self.decisions + timeline.width)
+        """Those, and the places that they led to."""
+
+    def stacks(self, places: Array) -> Tensor:
+        tick, env = np.divmod(places, self._timeline.width)
+        return self._timeline.stacks(self._start + tick, env)

@@ -1,0 +1,80 @@
+"""From a network's input to its features."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from speedrun.core.errors import UserError
+from speedrun.nets.inputs import ImageInput, Input, VectorInput
+from speedrun.nets.layers import Conv, Dense
+from speedrun.nets.settings import Convolution, NetworkSettings
+
+_CONVOLUTIONS: dict[str, tuple[Convolution, ...]] = {
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al., 2015
+    "small": ((16, 8, 4), (32, 4, 2)),  # Mnih et al., 2013
+    "half": ((16, 4, 2), (32, 4, 2)),  # the small one, for frames of half the size
+}
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh,
+    "relu": torch.relu,
+    "elu": functional.elu,
+}
+
+
+class Encoder(nn.Module):
+    """Convolutions, if any, then dense layers. Gives float32 features, [B, size]."""
+
+    def __init__(
+        self, shape: tuple[int, ...], convolutions: Sequence[Convolution], settings: NetworkSettings
+    ) -> None:
+        super().__init__()
+        self.convolutions, self.dense, self.norms = (
+            nn.ModuleList(),
+            nn.ModuleList(),
+            nn.ModuleList(),
+        )
+        for channels, kernel, stride in convolutions:
+            self.convolutions.append(Conv(shape[2], channels, kernel, stride, settings.init))
+            shape = (*((side - kernel) // stride + 1 for side in shape[:2]), channels)
+            if min(shape) < 1:
+                raise UserError(
+                    "The image is too small for network.convolutions: see env.image.size."
+                )
+        self.size = math.prod(shape)
+        for width in settings.hidden:
+            self.dense.append(Dense(self.size, width, settings.init))
+            self.norms.append(nn.LayerNorm(width) if settings.layer_norm else nn.Identity())
+            self.size = width
+        self._activation = _ACTIVATIONS[settings.activation]
+
+    def forward(self, x: Tensor) -> Tensor:
+        # `forward` is called directly: on a small network, Module.__call__ is a tenth of the time.
+        for convolution in self.convolutions:
+            x = convolution.forward(x).relu()
+        x = x.flatten(1)
+        for dense, norm in zip(self.dense, self.norms, strict=True):
+            x = self._activation(norm.forward(dense.forward(x).float()))
+        return x.float()
+
+
+def make_input(
+    observation: tuple[int, ...], stack: int, settings: NetworkSettings
+) -> tuple[Input, list[Convolution]]:
+    """The first stage for observations [size] or [C, H, W], and the convolutions that follow it."""
+    chosen = settings.convolutions
+    if len(observation) == 1:
+        if chosen not in ("auto", ()):
+            raise UserError("network.convolutions needs image observations, and these are vectors.")
+        return VectorInput(observation[0], stack, settings.normalize), []
+    if chosen == "auto":
+        layers = list(_CONVOLUTIONS["small" if min(observation[1:]) > 56 else "half"])
+    else:
+        layers = list(_CONVOLUTIONS[chosen] if isinstance(chosen, str) else chosen)
+    block = 1
+    if layers and layers[0][1] % layers[0][2] == 0:
+        channels, kernel, block = layers[0]
+        layers[0] = (channels, kernel // block, 1)
+    return ImageInput(observation, stack, block, settings.normalize), layers

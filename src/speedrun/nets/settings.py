@@ -1,0 +1,25 @@
+"""The `[network]` settings."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from speedrun.core.settings import Settings, setting
+
+Width = Annotated[int, Field(ge=1, le=16384)]
+Convolution = tuple[Width, PositiveInt, PositiveInt]
+Init = Literal["orthogonal", "glorot-normal", "glorot-uniform", "he-normal", "fan-in"]
+
+
+class NetworkSettings(Settings):
+    hidden: tuple[Width, ...] = setting((64, 64), "Widths of the dense layers.")
+    activation: Literal["tanh", "relu", "elu"] = setting("tanh", "After each dense layer.")
+    convolutions: Literal["auto", "small", "nature"] | tuple[Convolution, ...] = setting(
+        "auto", "For images: a name, or a list of [channels, kernel, stride], each with ReLU."
+    )
+    layer_norm: bool = setting(False, "Normalise each dense layer before its activation.")
+    normalize: bool = setting(
+        True, "Centre and scale observations by running statistics; if off, pixels are over 255."
+    )
+    init: Init = setting("orthogonal", "How weights start.")
+    zero_output: bool = setting(False, "Start the output layer at zero.")

@@ -1,0 +1,22 @@
+"""Losses, each a mean over a batch [B]."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def huber(prediction: Tensor, target: Tensor, threshold: float = math.inf) -> Tensor:
+    """d^2 / 2 where |d| < threshold, else threshold * (|d| - threshold / 2) (Huber, 1964)."""
+    return functional.huber_loss(prediction, target, delta=min(threshold, 1e30))
+
+
+def policy_gradient(log_prob: Tensor, advantage: Tensor) -> Tensor:
+    """-advantage * log pi(a|s) (Williams, 1992)."""
+    return -(advantage * log_prob).mean()
+
+
+def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """-min(ratio * A, clip(ratio, 1 - clip, 1 + clip) * A) (Schulman et al., 2017)."""
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()

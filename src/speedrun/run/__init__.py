@@ -1,0 +1,1 @@
+"""Recipes, the loop, checkpoints, evaluation and the loaded agent."""

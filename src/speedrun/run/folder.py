@@ -1,0 +1,99 @@
+"""The run folder: where each file goes, and who may write there."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+import tomli_w
+
+import speedrun
+from speedrun.core.errors import RunError, UserError
+from speedrun.run.files import FORMAT, write_text
+from speedrun.run.tables import Table
+
+_LIBRARIES = ("torch", "gymnasium", "ale-py", "numpy", "numba")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.toml"
+        self.metrics = path / "metrics.jsonl"
+        self.summary = path / "summary.json"
+        self.best = path / "best.safetensors"
+        self.last = path / "last.safetensors"
+        self.checkpoint = path / "checkpoint" / "state.safetensors"
+
+    @staticmethod
+    def require_free(out: Path) -> None:
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise UserError(
+                f"{out} already exists and is not empty: choose another --out, or resume it."
+            )
+
+    @classmethod
+    def create(cls, out: Path | None, name: str) -> Self:
+        """Take `out`, or else the first free folder runs/NAME-N."""
+        name = re.sub(r"[^\w.-]+", "-", name.rpartition(":")[2]).strip("-")
+        numbered = (Path("runs", f"{name}-{number}") for number in itertools.count(1))
+        for path in [out] if out else numbered:
+            try:
+                path.mkdir(parents=True, exist_ok=out is not None)
+                (path / "checkpoint").mkdir()  # of two runs that start together, one fails here
+                return cls(path)
+            except OSError as error:
+                if out or not (isinstance(error, FileExistsError) and path.exists()):
+                    raise UserError(
+                        f"Cannot make the run folder {path}: {error.strerror}."
+                    ) from None
+        raise AssertionError("the numbers never run out")
+
+    @classmethod
+    def find(cls, path: Path) -> Self:
+        folder = cls(path)
+        if not folder.config.is_file():
+            raise UserError(f"{path} is not a run folder: it has no config.toml.")
+        return folder
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            lock = filelock.FileLock(self.checkpoint.with_name("lock")).acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise UserError(f"Cannot write in {self.path}: {error.strerror}.") from None
+        with lock:
+            yield
+
+    def write_config(self, table: Table) -> None:
+        write_text(self.config, tomli_w.dumps(table))
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        versions = {"speedrun-rl": speedrun.__version__} | {
+            n: metadata.version(n) for n in _LIBRARIES
+        }
+        document = {"format": FORMAT, **summary, "versions": versions}
+        write_text(self.summary, json.dumps(document, indent=2) + "\n")
+
+    def log(self, line: dict[str, Any]) -> None:
+        try:
+            with self.metrics.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(line) + "\n")
+        except OSError as error:
+            raise RunError(f"Cannot write {self.metrics}: {error.strerror}.") from error
+
+    def metrics_size(self) -> int:
+        return self.metrics.stat().st_size if self.metrics.exists() else 0
+
+    def cut_metrics(self, size: int) -> None:
+        """Drop the lines written after a checkpoint, since their steps will be taken again."""
+        if self.metrics_size() > size:
+            os.truncate(self.metrics, size)

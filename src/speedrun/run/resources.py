@@ -1,0 +1,73 @@
+"""Sharing the machine between playing and learning."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import torch
+
+from speedrun.core.errors import UserError
+from speedrun.core.machine import usable_cores
+from speedrun.envs.probe import StepCost
+from speedrun.run.config import Job, learner_type
+from speedrun.run.settings import RunSettings
+
+_WORTH_A_WORKER = 5e-4  # seconds for one tick; a round trip to a worker costs a tenth of that
+_WORTH_THREADS = 200_000  # parameters; below that, threads spend longer meeting than working
+_MOST_THREADS = 8
+_MOST_WAITING_WORKERS = 32
+
+
+def settle(job: Job, parameters: int, cost: StepCost) -> RunSettings:
+    """The run's settings with every "auto" about the machine replaced by a choice."""
+    run, cores = job.config.run, usable_cores()
+    overlap = learner_type(run.algo).off_policy
+    device = _device(run.device, job.interface.has_images)
+    heavy = device == "cpu" and (job.interface.has_images or parameters > _WORTH_THREADS)
+    workers = run.env.workers
+    if workers == "auto":
+        # An off-policy learner works at the same time as its workers, so it keeps some cores.
+        spare = cores // 2 if overlap and heavy else cores - 1
+        workers = choose_workers(cost, job.config.learner.num_envs, spare, join_in=not overlap)
+    threads = run.threads
+    if threads == "auto":
+        free = cores - workers if overlap and not cost.waits else cores
+        threads = max(1, min(free, _MOST_THREADS)) if heavy else 1
+    precision = run.precision
+    if precision == "auto":
+        precision = "bfloat16" if job.interface.has_images and _has_bfloat16(device) else "float32"
+    env = run.env.but(workers=workers)
+    return run.but(device=device, precision=precision, threads=min(threads, cores), env=env)
+
+
+def choose_workers(cost: StepCost, envs: int, spare_cores: int, join_in: bool) -> int:
+    most = _MOST_WAITING_WORKERS if cost.waits else spare_cores
+    return min(most, envs - join_in, math.floor(envs * cost.seconds / _WORTH_A_WORKER))
+
+
+@contextlib.contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if count == before:  # setting it, even to the same number, empties oneDNN's caches
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _device(asked: str, images: bool) -> str:
+    if asked == "auto":
+        return "cuda" if images and torch.cuda.is_available() else "cpu"
+    if asked != "cpu" and not getattr(torch, asked).is_available():
+        raise UserError(f"PyTorch finds no {asked} device on this computer: use device=cpu.")
+    return asked
+
+
+def _has_bfloat16(device: str) -> bool:
+    """Whether it is computed in hardware. Emulated, it is slower than float32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()

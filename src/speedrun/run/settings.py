@@ -1,0 +1,43 @@
+"""The settings of a run that do not belong to its learner or its environment."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from speedrun.core.settings import Auto, Settings, setting
+from speedrun.envs.settings import EnvSettings
+
+LENGTHS = ("steps", "episodes", "minutes")
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class EvalSettings(Settings):
+    every: int = setting(20_000, "Steps between the evaluations that pick the best agent.", ge=1)
+    episodes: int = setting(10, "Episodes in each of those.", ge=1)
+    final_episodes: int = setting(100, "Episodes in a closing score, `until` or `eval`.", ge=1)
+    greedy: bool = setting(True, "Whether the agent takes its best action, or samples.")
+    num_envs: int = setting(16, "Most episodes played side by side.", ge=1, le=16384)
+    max_steps: Auto | PositiveInt = setting(
+        "auto", "Episodes are cut here; auto is the id's own limit, or else 10,000."
+    )
+
+
+class RunSettings(Settings):
+    algo: str = setting("ppo", "The learner: ppo, dqn, a2c or reinforce.")
+    seed: Seed = setting(0, "Decides every random choice.")
+    steps: PositiveInt | None = setting(None, "Stop after this many steps.")
+    episodes: PositiveInt | None = setting(None, "Stop after this many training episodes.")
+    minutes: PositiveFloat | None = setting(None, "Stop training after this much wall-clock time.")
+    until: float | None = setting(None, "Stop once fresh episodes confirm this mean score.")
+    device: Literal["auto", "cpu", "cuda", "mps"] = setting(
+        "auto", "Auto is CUDA, if present, for images, and otherwise the CPU."
+    )
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto", "Of the layers that take pixels; auto is bfloat16 where the hardware has it."
+    )
+    threads: Auto | PositiveInt = setting(
+        "auto", "Threads for learning; never more than the cores."
+    )
+    log_every: int = setting(2000, "Steps between lines of metrics.jsonl.", ge=1)
+    env: EnvSettings = EnvSettings()
+    eval: EvalSettings = EvalSettings()

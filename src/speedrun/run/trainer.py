@@ -1,0 +1,174 @@
+"""Consumes the loop's records: writes metrics, evaluates, saves, and decides when to stop."""
+
+import contextlib
+import dataclasses
+import shlex
+import threading
+import time
+from collections.abc import Collection, Iterator
+from typing import ClassVar
+
+from speedrun.core.errors import UserError, one_line
+from speedrun.core.seeding import EpisodeSeeds
+from speedrun.core.state import Stateful, capture, restore
+from speedrun.core.types import Display, Run
+from speedrun.run.agent import Agent
+from speedrun.run.config import Config
+from speedrun.run.files import read_tensors, write_tensors
+from speedrun.run.folder import RunFolder
+from speedrun.run.interrupts import deferred_interrupts
+from speedrun.run.judge import Judge
+from speedrun.run.loop import training_loop
+from speedrun.run.progress import Progress
+from speedrun.run.resources import using_threads
+from speedrun.run.settings import LENGTHS
+from speedrun.run.setup import Parts
+
+_SHOW_EVERY = 0.25  # seconds
+_SAVE_EVERY = 60.0  # seconds, or more where saving would take over 2% of the time
+
+
+class Trainer(Stateful):
+    saved: ClassVar[tuple[str, ...]] = ("learner", "progress", "judge", "metrics_size")
+
+    def __init__(self, parts: Parts, folder: RunFolder, display: Display, started: float) -> None:
+        self.config, self.learner = parts.config, parts.learner
+        self.progress = Progress(parts.config.run, started)
+        self.judge = Judge(
+            parts.config.run, parts.agent, parts.learner.model, parts.eval_envs, self._give_up
+        )
+        self.metrics_size = 0
+        self._parts, self._folder, self._display = parts, folder, display
+        self._interrupted = threading.Event()
+        self._closing = False
+        self._save_at = self._show_at = 0.0
+
+    def restore(self, changed: Collection[str]) -> None:
+        """Go back to the checkpoint; a run that was killed before its first one starts over.
+
+        `changed` names the settings that the user has just given.
+        """
+        folder = self._folder
+        last = Agent.load(folder.last).card if folder.last.exists() else None
+        if last and not last.interface.fits(self._parts.interface):
+            raise UserError(f"The spaces of {self.config.run.env.id} are not those of this run.")
+        if folder.checkpoint.exists():
+            try:
+                restore(self, *read_tensors(folder.checkpoint, "checkpoint"))
+            except UserError:
+                raise
+            except (KeyError, ValueError) as error:
+                raise UserError(
+                    f"{folder.checkpoint} does not fit config.toml: {one_line(error)}"
+                ) from None
+        elif last and last.steps:
+            raise UserError(f"{folder.checkpoint} is missing, so this run cannot be resumed.")
+        if folder.best.exists():  # which may be newer than the checkpoint
+            self.judge.best_score = Agent.load(folder.best).card.selection_score
+        else:
+            self.judge.judged_at = -1
+        settings = self.progress.renew_limits(changed)
+        if self.judge.confirmed and {"until", *LENGTHS} & {*changed}:  # go past the old target
+            self.judge.confirmed = None
+            settings = settings if "until" in changed else settings.but(until=None)
+        self.config = Config(settings, self.config.learner)
+        self.progress.settings = self.judge.settings = settings
+
+    def describe(self) -> str:
+        s = self.config.run
+        machine = f"{s.device}, {s.precision}, threads {s.threads}, workers {s.env.workers}"
+        return f"Training {s.algo} on {self._parts.interface} in {self._folder.path} [{machine}]"
+
+    def run(self) -> Run:
+        """Train to the end. On Ctrl-C or SIGTERM, save and raise KeyboardInterrupt."""
+        folder, progress = self._folder, self.progress
+        folder.write_config(self.config.table())
+        folder.cut_metrics(self.metrics_size)
+        folder.summary.unlink(missing_ok=True)  # it describes a finished run
+        with deferred_interrupts() as self._interrupted:
+            if not folder.last.exists():
+                self.judge.current_agent(progress.steps).save(folder.last)
+            stopped = self._train()
+            self._closing, trained = True, progress.seconds
+            if progress.steps > progress.logged_at:
+                self._log()
+            try:
+                if self.judge.judged_at != progress.steps:
+                    self._review()
+            finally:
+                self._save()
+            with self._timing("eval"):
+                score = None if self._interrupted.is_set() else self.judge.closing_score(folder)
+        if score is None:
+            self._display.say(
+                f"Saved. Continue with: speedrun resume {shlex.quote(str(folder.path))}"
+            )
+            raise KeyboardInterrupt
+        self._display.update(progress.status(self.judge.best_score))
+        stopped = "until" if self.judge.confirmed else stopped
+        run = Run(folder.path, progress.steps, progress.episodes, progress.seconds, score, stopped)
+        summary = {key: value for key, value in dataclasses.asdict(run).items() if key != "path"}
+        timing = {"training_seconds": trained, "phases": dict(progress.phases)}
+        folder.write_summary(summary | timing | {"updates": self.learner.updates})
+        return run
+
+    def _train(self) -> str:
+        parts, progress, settings = self._parts, self.progress, self.config.run
+        threads = int(settings.threads)
+
+        def unused_seeds() -> EpisodeSeeds:
+            # A row starts at most one episode in a tick, so this is past every seed used so far.
+            return EpisodeSeeds(
+                "train", settings.seed, self.learner.timeline.ticks * parts.envs.size
+            )
+
+        records = training_loop(
+            self.learner, parts.envs, parts.interface, unused_seeds, progress.done, threads
+        )
+        self._save_at = time.monotonic() + _SAVE_EVERY
+        # Idle threads spin, so they must not be about while workers need the cores.
+        with using_threads(threads if self.learner.off_policy or not settings.env.workers else 1):
+            while not (self._interrupted.is_set() or self.judge.confirmed):
+                if limit := progress.limit_reached():
+                    return limit
+                record = next(records)
+                progress.add(record)
+                if progress.steps // settings.log_every > progress.logged_at // settings.log_every:
+                    self._log()
+                if progress.steps >= self.judge.due_at:
+                    self._review()
+                now = time.monotonic()
+                if now >= self._save_at:
+                    self._save()
+                if now >= self._show_at:
+                    self._show_at = now + _SHOW_EVERY
+                    self._display.update(progress.status(self.judge.best_score))
+        return "until"
+
+    def _log(self) -> None:
+        self._folder.log(self.progress.line() | {"updates": self.learner.updates})
+
+    def _review(self) -> None:
+        with self._timing("eval"):
+            figures = self.judge.review(self.progress.steps, self._folder)
+        if figures:
+            self._folder.log(
+                {"steps": self.progress.steps, "seconds": round(self.progress.seconds, 3)} | figures
+            )
+
+    def _save(self) -> None:
+        started = time.monotonic()
+        with self._timing("save"):
+            self.metrics_size = self._folder.metrics_size()
+            write_tensors(self._folder.checkpoint, "checkpoint", *capture(self))
+            self.judge.current_agent(self.progress.steps).save(self._folder.last)
+        self._save_at = time.monotonic() + max(_SAVE_EVERY, 50 * (time.monotonic() - started))
+
+    def _give_up(self) -> bool:
+        return self._interrupted.is_set() or (not self._closing and self.progress.out_of_time())
+
+    @contextlib.contextmanager
+    def _timing(self, phase: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.progress.phases[phase] += time.perf_counter() - started
