@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from speedrun.run.agent import Agent
     from speedrun.run.trainer import Trainer
 
+# By default OpenMP's idle threads spin so long that, on a busy computer, they starve the working
+# one: an update then takes seconds. It reads this when torch is imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
 PathLike = str | os.PathLike[str]
 Which = Literal["best", "last"]
 

@@ -16,7 +16,7 @@ from speedrun.explore.policies import ChoiceSettings, Explorer, ExploreSettings
 from speedrun.memory import replay
 from speedrun.memory.timeline import Timeline
 from speedrun.nets.models import Blueprint, QNetwork
-from speedrun.nets.optimizers import flatten_parameters
+from speedrun.nets.weights import Weights
 from speedrun.ops import losses
 from speedrun.ops.values import Dueling, q_target
 
@@ -30,7 +30,7 @@ class DQNSettings(LearnerSettings):
     warmup: int = setting(1000, "Steps before learning starts.", ge=0)
     update_every: float = setting(8.0, "Steps for each update.", ge=0.001)
     target_update: float = setting(
-        1000.0,
+        400.0,
         "From 1 up, steps between target copies; below 1, the share moved each update.",
         ge=0,
     )
@@ -54,7 +54,7 @@ class DQNSettings(LearnerSettings):
 class DQN(Learner):
     settings_type = DQNSettings
     off_policy = True
-    saved = (*Learner.saved, "target", "explorer", "learned_to", "copied_at")
+    saved = (*Learner.saved, "target", "target_weights", "explorer", "learned_to", "copied_at")
     settings: DQNSettings
     model: QNetwork
 
@@ -64,7 +64,7 @@ class DQN(Learner):
         super().__init__(settings, model, interface, seed)
         self.target = copy.deepcopy(model).requires_grad_(False)
         self.target.input = model.input  # one normaliser, so both networks see the same input
-        self._target_weights = flatten_parameters(self.target)
+        self.target_weights = Weights(self.target)
         span = max(2, math.ceil(settings.capacity / settings.num_envs))
         self.timeline = Timeline(model, interface, settings.num_envs, span, "capacity")
         self.explorer = Explorer(interface.actions.choices[0], stream(seed, "explore"))
@@ -108,7 +108,9 @@ class DQN(Learner):
     def _move_target(self) -> None:
         rule = self.settings.target_update
         if rule < 1:
-            self._target_weights.lerp_(self.optimizer.weights, rule)
+            self.target_weights.vector.lerp_(self.weights.vector, rule)
+            self.target_weights.publish()
         elif self.steps // int(rule) > self.copied_at // int(rule):
-            self._target_weights.copy_(self.optimizer.weights)
+            self.target_weights.vector.copy_(self.weights.vector)
+            self.target_weights.publish()
             self.copied_at = self.steps

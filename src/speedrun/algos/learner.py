@@ -16,6 +16,7 @@ from speedrun.memory.timeline import Timeline
 from speedrun.nets.models import Blueprint, Model
 from speedrun.nets.optimizers import Adam, Optimizer, OptimizerName, RMSpropGraves
 from speedrun.nets.settings import NetworkSettings
+from speedrun.nets.weights import Weights
 from speedrun.ops.schedules import linear
 
 
@@ -51,25 +52,34 @@ class Learner(Stateful):
     settings_type: ClassVar[type[LearnerSettings]]
     off_policy: ClassVar[bool] = False
     """Whether it can learn while the environments are busy with its latest actions."""
-    saved: ClassVar[tuple[str, ...]] = ("model", "optimizer", "timeline", "rng", "steps", "updates")
+    saved: ClassVar[tuple[str, ...]] = (
+        "model",
+        "weights",
+        "optimizer",
+        "timeline",
+        "rng",
+        "steps",
+        "updates",
+    )
 
     timeline: Timeline
     whole_episodes: int | None = None
-    """If set, each environment plays one episode of at most this many steps, then awaits `learn`."""
+    """If set, each environment plays one episode, at most this long, then awaits `learn`."""
 
     def __init__(self, settings: Any, model: Model, interface: Interface, seed: int) -> None:
         self.settings: LearnerSettings = settings
         self.model = model
+        self.weights = Weights(model)
         self.rng = stream(seed, "learner")
         self.steps = self.updates = 0
         self.optimizer: Optimizer
         if settings.optimizer == "adam":
-            self.optimizer = Adam(model, settings.max_grad_norm, settings.adam_epsilon)
+            self.optimizer = Adam(self.weights, settings.max_grad_norm, settings.adam_epsilon)
         else:
-            self.optimizer = RMSpropGraves(model, settings.max_grad_norm)
+            self.optimizer = RMSpropGraves(self.weights, settings.max_grad_norm)
 
     def act(self, stacks: Tensor, done: float) -> Array:
-        """Training actions, [num_envs, Actions.size]. `done` is the share of the run that is over."""
+        """Training actions, [num_envs, Actions.size]. `done` is the share of the run so far."""
         raise NotImplementedError
 
     def observe(self, action: Array, step: Step, stacks: Tensor) -> None:

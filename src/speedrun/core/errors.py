@@ -21,7 +21,7 @@ class RunError(SpeedrunError, RuntimeError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that names the closest known word; empty if none is close."""
+    """A sentence, with a leading space, that names the closest known word, if one is close."""
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""

@@ -4,6 +4,7 @@ import math
 import os
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from speedrun.core.errors import UserError
@@ -21,6 +22,14 @@ def usable_cores() -> int:
         if quota != "max":
             cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks, and not return them and take page faults on each update.
+
+    Freeing a mapped block of up to 32 MB raises its thresholds to that size: see mallopt(3).
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def require_memory(size: int, what: str, remedy: str) -> None:

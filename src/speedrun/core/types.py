@@ -66,7 +66,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `stopped` names the limit that ended it: steps, episodes, minutes or until."""
+    """A finished run. `stopped` names what ended it: steps, episodes, minutes or until."""
 
     path: Path
     steps: int

@@ -21,6 +21,7 @@ class Actions:
         self.space = space
         self.choices: tuple[int, ...] = ()
         self.bounded = True
+        self._is_int = isinstance(space, spaces.Discrete)
         self._subset = np.array(subset, np.int64)
         self._start: Any = 0
         match space:
@@ -58,11 +59,6 @@ class Actions:
                 actions = actions.round()
         return actions.astype(self.space.dtype).reshape(len(actions), *self.space.shape or ())
 
-
-def one_action(actions: Array, row: int) -> Any:
-    """A decoded row as `env.step` takes it: an int, or an array that the environment may keep."""
-    return (
-        actions.item(row)
-        if actions.ndim == 1 and actions.dtype.kind == "i"
-        else actions[row].copy()
-    )
+    def one(self, decoded: Array, row: int) -> Any:
+        """A row as `env.step` takes it: an int, or an array that the environment may keep."""
+        return decoded.item(row) if self._is_int else decoded[row, ...].copy()

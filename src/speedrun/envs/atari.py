@@ -26,7 +26,7 @@ class AtariSimulator:
         self._env = env.unwrapped
         self._ale = self._env.ale
         self._images = interface.observations
-        self._actions = [ale_py.Action[name] for name in self._env.get_action_meanings()]
+        self._actions = [getattr(ale_py.Action, name) for name in self._env.get_action_meanings()]
         self._repeat = interface.repeat
         own_skip = env.spec.kwargs["frameskip"]
         self._random_skip = own_skip if isinstance(own_skip, tuple) else None

@@ -8,7 +8,6 @@ import numpy as np
 from speedrun.core.errors import RunError, SpeedrunError
 from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.types import Array, Step
-from speedrun.envs.actions import one_action
 from speedrun.envs.interface import Interface
 from speedrun.envs.simulator import Simulator, make_simulator
 from speedrun.envs.source import Source
@@ -107,7 +106,7 @@ class Shard:
 
     def _advance(self, row: int) -> None:
         out, length = self._out, self._length[row] + 1
-        action = one_action(self._actions, row)
+        action = self._interface.actions.one(self._actions, row)
         out.observation[row], out.reward[row], terminated, truncated = self._simulators[row].step(
             action
         )

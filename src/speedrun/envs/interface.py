@@ -118,7 +118,7 @@ def _atari_fields(env: Env, settings: EnvSettings) -> dict[str, Any]:
     random_skip = isinstance(own_skip, tuple)  # the v0 and v4 ids draw it for each step
     if skip == "auto":
         skip = 1 if random_skip else 4 if own_skip == 1 else own_skip
-    legal = [ale_py.Action[name].value for name in env.unwrapped.get_action_meanings()]
+    legal = [getattr(ale_py.Action, name).value for name in env.unwrapped.get_action_meanings()]
     if not set(settings.atari.actions) <= set(legal):
         raise UserError(f"env.atari.actions must be among this game's ALE actions, {legal}.")
     return {

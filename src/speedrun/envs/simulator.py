@@ -31,7 +31,7 @@ class GymSimulator:
         except TypeError as error:
             if "seed" not in str(error):
                 raise
-            result = None  # type: ignore[assignment]
+            result = None
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise UserError(
                 f"{self._id} has the old gym API: write `reset(self, *, seed=None, options=None)`"

@@ -58,7 +58,8 @@ class Source:
         spec = gymnasium.registry[name]
         if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
             # A worker has another __main__, so it needs the class itself.
-            spec = dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+            creator: Any = load_env_creator(spec.entry_point)
+            spec = dataclasses.replace(spec, entry_point=creator)
         return cls(target, spec)
 
     @property

@@ -123,5 +123,5 @@ def _open(packed: bytes, described: dict[str, Any], file: Path, size: int, rows:
 
 def _cannot_travel(error: Exception) -> CannotTravel:
     return CannotTravel(
-        f"The environment cannot be sent to worker processes ({one_line(error)}): set env.workers=0."
+        f"The environment cannot be sent to workers ({one_line(error)}): set env.workers=0."
     )

@@ -16,7 +16,7 @@ class History:
         self._stacks: Tensor | None = None
 
     def push(self, observation: Array, first: Array) -> Tensor:
-        """Add a frame to each row, starting afresh where `first`. Gives new stacks, oldest first."""
+        """Add a frame to each row, starting afresh where `first`. Stacks run oldest first."""
         frame = self._pack(torch.from_numpy(observation.copy()).to(self._device))[:, None]
         if self._depth == 1:
             return frame

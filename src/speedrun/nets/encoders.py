@@ -53,7 +53,7 @@ class Encoder(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # `forward` is called directly: on a small network, Module.__call__ is a tenth of the time.
         for convolution in self.convolutions:
-            x = convolution.forward(x).relu()
+            x = convolution.forward(x)
         x = x.flatten(1)
         for dense, norm in zip(self.dense, self.norms, strict=True):
             x = self._activation(norm.forward(dense.forward(x).float()))

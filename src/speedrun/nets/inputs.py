@@ -80,7 +80,8 @@ class ImageInput(Input):
         """The mean is per pixel, which takes the background away; all pixels share one scale."""
         if self.moments is not None:
             self.moments.update(self._interleave(stacks[:: 1 + len(stacks) // 256]).float())
-            self.scale.copy_(0.25 / self.moments.variance.mean().sqrt().clamp(min=1))
+            # 1/64 suits most pictures, and faint ones get more.
+            self.scale.copy_(1 / (32 * self.moments.variance.mean().sqrt()).clamp(1, 64))
 
     def _interleave(self, stacks: Tensor) -> Tensor:
         wide = stacks.view(self._wide if stacks.is_cpu else torch.uint8)

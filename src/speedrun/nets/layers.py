@@ -1,4 +1,4 @@
-"""Layers whose weights stay float32 while they compute in the type of their input."""
+"""Dense and convolutional layers, and the ways in which their weights start."""
 
 import math
 
@@ -25,23 +25,31 @@ def _weights(outputs: int, inputs: int, init: Init, gain: float) -> Tensor:
             return weight.uniform_(-1, 1) / math.sqrt(inputs)
 
 
+def _biases(outputs: int, inputs: int, init: Init) -> Tensor:
+    """Glorot's and He's are zero. Ours are not, or a centred input would leave every unit at 0."""
+    if init in ("orthogonal", "fan-in"):
+        return torch.empty(outputs).uniform_(-1, 1) / math.sqrt(inputs)
+    return torch.zeros(outputs)
+
+
 class Dense(nn.Module):
+    """A hidden layer, or with `output_gain` an output layer; a gain of 0 starts it at zero."""
+
     def __init__(
-        self, inputs: int, outputs: int, init: Init, gain: float = math.sqrt(2), zero: bool = False
+        self, inputs: int, outputs: int, init: Init, output_gain: float | None = None
     ) -> None:
         super().__init__()
-        weight = torch.zeros(outputs, inputs) if zero else _weights(outputs, inputs, init, gain)
+        hidden, gain = output_gain is None, math.sqrt(2) if output_gain is None else output_gain
+        weight = _weights(outputs, inputs, init, gain) if gain else torch.zeros(outputs, inputs)
         self.weight = nn.Parameter(weight)
-        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.bias = nn.Parameter(_biases(outputs, inputs, init) if hidden else torch.zeros(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.dtype == torch.float32:
-            return functional.linear(x, self.weight, self.bias)
-        return functional.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
+        return functional.linear(x, self.weight, self.bias)
 
 
 class Conv(nn.Module):
-    """An unpadded convolution from [B, H, W, C] to [B, H', W', C'], channels last throughout."""
+    """An unpadded convolution and ReLU, from [B, H, W, C] to [B, H', W', C']: channels last."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int, init: Init) -> None:
         super().__init__()
@@ -51,7 +59,5 @@ class Conv(nn.Module):
         self.stride = stride
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight.to(x.dtype).permute(0, 3, 1, 2), self.bias.to(x.dtype)
-        return functional.conv2d(x.permute(0, 3, 1, 2), weight, bias, self.stride).permute(
-            0, 2, 3, 1
-        )
+        x, weight = x.permute(0, 3, 1, 2), self.weight.permute(0, 3, 1, 2)
+        return functional.conv2d(x, weight, self.bias, self.stride).relu_().permute(0, 2, 3, 1)

@@ -39,6 +39,8 @@ class Model(nn.Module):
         self.to(device)
         if isinstance(self.input, ImageInput):
             self.input.compute_dtype = getattr(torch, precision)
+            for layers in (self.encoder.convolutions, self.encoder.dense[:1]):
+                layers.to(self.input.compute_dtype)
 
     def best(self, stacks: Tensor) -> Array:
         """The greedy actions, [B, Actions.size]."""
@@ -59,7 +61,9 @@ class QNetwork(Model):
         super().__init__(interface, network)
         self._dueling = dueling
         outputs = interface.actions.choices[0] + (dueling != "none")
-        self.head = Dense(self.encoder.size, outputs, network.init, 0.1, network.zero_output)
+        self.head = Dense(
+            self.encoder.size, outputs, network.init, 0 if network.zero_output else 0.1
+        )
 
     def forward(self, stacks: Tensor) -> Tensor:
         features = self.encoder.forward(self.input.forward(stacks))
@@ -82,7 +86,7 @@ class ActorCritic(Model):
         super().__init__(interface, network)
         self.distribution = make_distribution(family, interface.actions)
         size, outputs = self.encoder.size, self.distribution.outputs
-        self.head = Dense(size, outputs, network.init, 0.01, network.zero_output)
+        self.head = Dense(size, outputs, network.init, 0 if network.zero_output else 0.01)
         self.critic = ValueHead(size) if critic else None
         separate = critic and not interface.has_images
         self.critic_encoder = Encoder(self.input.shape, (), network) if separate else None

@@ -44,12 +44,12 @@ class ValueHead(nn.Module):
     def __init__(self, inputs: int) -> None:
         super().__init__()
         # Any other start would drown small rewards in the noise of bootstrapped values.
-        self.dense = Dense(inputs, 1, "fan-in", zero=True)
+        self.dense = Dense(inputs, 1, "fan-in", output_gain=0)
         self.moments = Moments(())
 
     @property
     def scale(self) -> Tensor:
-        return self.moments.deviation(floor=0.05)
+        return self.moments.deviation(floor=0.25)
 
     def forward(self, features: Tensor) -> Tensor:
         """The normalised value, [B]."""
@@ -66,5 +66,5 @@ class ValueHead(nn.Module):
         first, scale, bias = self.moments.count == 0, self.scale, self.denormalize(self.dense.bias)
         self.moments.update(returns, least_weight=0.02)
         if not first:  # the first statistics are a better guess than the zero it started with
-            self.dense.weight *= scale / self.scale
+            self.dense.weight.mul_(scale / self.scale)
             self.dense.bias.copy_(self.normalize(bias))

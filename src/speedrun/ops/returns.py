@@ -41,5 +41,5 @@ def standardize(x: Array) -> Array:
     """(x - mean) / population deviation, at any scale; zeros if all values are equal."""
     centred, deviation = x - x.mean(), x.std()
     if deviation <= 1e-7 * np.abs(x).max():  # no more than float32 rounding
-        return np.zeros_like(centred)
+        return np.zeros(x.shape)
     return np.asarray(centred / deviation)

@@ -10,7 +10,6 @@ from torch import Tensor
 from speedrun.core.errors import UserError, one_line
 from speedrun.core.settings import Settings
 from speedrun.core.types import Array
-from speedrun.envs.actions import one_action
 from speedrun.envs.interface import Interface
 from speedrun.explore.policies import ChoiceSettings, choose
 from speedrun.memory.history import History
@@ -90,7 +89,7 @@ class Agent:
             self._stacks = self._history.push(self._frame(observation)[None], first)
             self._action = interface.actions.decode(self.decide(self._stacks, self._rng))
             self._frames_left = interface.repeat - 1
-        return one_action(self._action, 0)
+        return interface.actions.one(self._action, 0)
 
     def inspect(self) -> dict[str, Any]:
         """The figures behind the latest decision: see docs/python.md."""

@@ -1,5 +1,6 @@
 """From a target and layers of settings to a checked, complete description of a run."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -65,11 +66,14 @@ def new_job(target: Target, file: Path | None, flags: Table) -> Job:
     """Lay the defaults, the recipe, the settings file and the flags over each other."""
     recipe = cookbook.recipe_for(target) if isinstance(target, str) else {}
     given = layer(cookbook.read_settings(file) if file else {}, flags)
-    algo = given.get("algo", recipe.get("algo", "ppo"))
-    if recipe and algo != recipe["algo"]:  # its settings were made for another learner
+    if recipe and given.get("algo") not in (
+        None,
+        recipe["algo"],
+    ):  # its settings were made for another learner
         recipe = {"env": {"id": recipe["env"]["id"]}}
     table = layer(recipe, given)
-    env = Config.parse(table).run.env
+    asked = Config.parse(table).run
+    env = asked.env
     if isinstance(target, str) and target in cookbook.recipe_files():
         if names_code(env.id) and "id" not in flags.get("env", {}):
             raise UserError(
@@ -80,7 +84,7 @@ def new_job(target: Target, file: Path | None, flags: Table) -> Job:
         raise UserError("env.id changes a recipe's environment; here the target already names one.")
     source = Source.find(target, cookbook.recipe_files())
     interface = Interface.of(source, env)
-    defaults = cookbook.defaults(algo, interface.has_images, interface.atari)
+    defaults = cookbook.defaults(asked.algo, interface.has_images, interface.atari)
     config = Config.parse(layer(defaults, table)).but(env=interface.env)
     if all(getattr(config.run, length) is None for length in LENGTHS):
         raise UserError("A run needs a length: steps, episodes or minutes.")
@@ -118,7 +122,7 @@ def find_again(settings: EnvSettings, named: Target | None, line: str) -> tuple[
             )
         if names_code(named):
             raise UserError(
-                f"This run's environment is code, so name it again: {line} --env {named}"
+                f"This run's environment is code, so name it: {line} --env {shlex.quote(named)}"
             )
     elif isinstance(named, str) and named in cookbook.recipe_files():
         named = str(cookbook.recipe_for(named)["env"]["id"])

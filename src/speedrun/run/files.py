@@ -9,6 +9,7 @@ from typing import Any
 
 import safetensors
 import safetensors.numpy
+import torch
 from torch import Tensor
 
 from speedrun.core.errors import RunError, UserError
@@ -41,7 +42,10 @@ def write_tensors(
 ) -> None:
     metadata = {"format": str(FORMAT), "kind": kind, "speedrun": json.dumps(document)}
     # Through NumPy each tensor stands alone, though weights are views of one vector.
-    arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+    arrays = {
+        name: (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+        for name, tensor in tensors.items()
+    }
     with replacing(path) as draft:
         safetensors.numpy.save_file(arrays, draft, metadata)
 

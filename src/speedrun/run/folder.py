@@ -13,12 +13,11 @@ from typing import Any, Self
 import filelock
 import tomli_w
 
-import speedrun
 from speedrun.core.errors import RunError, UserError
 from speedrun.run.files import FORMAT, write_text
 from speedrun.run.tables import Table
 
-_LIBRARIES = ("torch", "gymnasium", "ale-py", "numpy", "numba")
+_LIBRARIES = ("speedrun-rl", "torch", "gymnasium", "ale-py", "numpy", "numba")
 
 
 class RunFolder:
@@ -77,9 +76,7 @@ class RunFolder:
         write_text(self.config, tomli_w.dumps(table))
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        versions = {"speedrun-rl": speedrun.__version__} | {
-            n: metadata.version(n) for n in _LIBRARIES
-        }
+        versions = {name: metadata.version(name) for name in _LIBRARIES}
         document = {"format": FORMAT, **summary, "versions": versions}
         write_text(self.summary, json.dumps(document, indent=2) + "\n")
 

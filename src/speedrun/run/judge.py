@@ -1,6 +1,7 @@
 """The evaluations of a run in progress: they keep the best agent and confirm a target."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -56,12 +57,13 @@ class Judge(Stateful):
             return {}
         self._seconds_per_episode = (time.perf_counter() - started) / score.episodes
         figures, spent = {"eval_score": score.mean, "eval_std": score.std}, score.steps
-        if settings.until is not None and score.mean >= settings.until:
-            if fresh := self._play(agent, "confirm", settings.eval.final_episodes):
-                figures["confirm_score"], spent = fresh.mean, spent + fresh.steps
-                # With no margin, the first lucky draw of many would end the run.
-                if fresh.mean - fresh.standard_error >= settings.until:
-                    self.confirmed = dataclasses.asdict(fresh)
+        until = math.inf if settings.until is None else settings.until
+        fresh = score.mean >= until and self._play(agent, "confirm", settings.eval.final_episodes)
+        if fresh:
+            figures["confirm_score"], spent = fresh.mean, spent + fresh.steps
+            # With no margin, the first lucky draw of many would end the run.
+            if fresh.mean - fresh.standard_error >= until:
+                self.confirmed = dataclasses.asdict(fresh)
         if self.confirmed or self.best_score is None or score.mean >= self.best_score:
             self.best_score = score.mean
             agent.card = agent.card.but(selection_score=score.mean)

@@ -38,7 +38,7 @@ def training_loop(
     threads: int,
 ) -> Iterator[Record]:
     """Yields after every tick, for ever. Between records nothing is half done, so the consumer may
-    evaluate, save or stop. `seeds` gives unused seeds, and `done` the share of the run that is over.
+    evaluate, save or stop. `seeds` gives unused seeds, and `done` the share of the run so far.
 
     An off-policy learner learns while the environments step. It does so wherever they run, so the
     number of workers never changes the result.

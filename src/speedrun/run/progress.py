@@ -1,7 +1,7 @@
 """How far a run has come: its counts, its clock and its limits."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -26,7 +26,7 @@ class Progress(Stateful):
         self.scores: list[float] = []
         """Since the last line of metrics."""
         self.figures: dict[str, float] = {}
-        self.phases: Counter[str] = Counter()
+        self.phases: dict[str, float] = defaultdict(float)
         self._started, self._earlier = started, 0.0
         self._first: tuple[float, int, float] | None = None
 
@@ -58,7 +58,8 @@ class Progress(Stateful):
 
     def add(self, record: Record) -> None:
         self.steps += record.steps
-        self.phases.update(record.seconds)
+        for phase, seconds in record.seconds.items():
+            self.phases[phase] += seconds
         self.figures |= record.figures
         if record.scores:
             self.episodes += len(record.scores)

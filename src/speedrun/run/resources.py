@@ -69,5 +69,5 @@ def _device(asked: str, images: bool) -> str:
 def _has_bfloat16(device: str) -> bool:
     """Whether it is computed in hardware. Emulated, it is slower than float32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()

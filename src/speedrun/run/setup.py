@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from speedrun.algos.learner import Learner
-from speedrun.core.machine import usable_cores
+from speedrun.core.machine import keep_freed_memory, usable_cores
 from speedrun.core.types import Display
 from speedrun.envs.batch import Batch
 from speedrun.envs.interface import Interface
@@ -34,6 +34,7 @@ def assemble(job: Job, stack: ExitStack, display: Display) -> Parts:
     source, interface, settings = job.source, job.interface, job.config.learner
     asked, blueprint = job.config.run, settings.blueprint()
     model = blueprint.build(interface, asked.seed)
+    keep_freed_memory()
     cost = probe(source, interface)
     run = settle(job, sum(p.numel() for p in model.parameters()), cost)
     model.place(run.device, run.precision)

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+PIP = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/base.stamp
+	$(VENV)/bin/speedrun train cartpole --until 475
+
+test: $(VENV)/dev.stamp
+	$(VENV)/bin/pytest
+
+lint: $(VENV)/dev.stamp
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+# BENCH picks some of the benchmarks, as in: make bench BENCH="cartpole pong"
+bench: $(VENV)/bench.stamp
+	$(VENV)/bin/python benchmarks/run.py $(BENCH)
+
+$(VENV)/base.stamp: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/dev.stamp $(VENV)/bench.stamp: $(VENV)/%.stamp: $(VENV)/base.stamp
+	$(PIP) --editable ".[$*]"
+	touch $@

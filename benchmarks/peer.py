@@ -1,0 +1,118 @@
+"""Stable-Baselines3's side of each benchmark, as a process of its own. Prints one JSON object.
+
+The settings are those of RL Baselines3 Zoo 2.9.2 (Raffin, 2020).
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
+
+UNSEEN = 1_000_000
+
+
+class While(BaseCallback):
+    def __init__(self, go_on: Callable[[int], bool]) -> None:
+        super().__init__()
+        self.go_on = go_on
+
+    def _on_step(self) -> bool:
+        return self.go_on(self.num_timesteps)
+
+
+def falling(start: float) -> Callable[[float], float]:
+    return lambda remaining: start * remaining
+
+
+def pong_envs(count: int, seed: int, **wrapper: Any) -> VecEnv:
+    envs = make_atari_env("ale_py:PongNoFrameskip-v4", count, seed, wrapper_kwargs=wrapper)
+    return VecFrameStack(envs, 4)
+
+
+def cartpole(seed: int) -> dict[str, Any]:
+    """The stopping rule of our recipe: 5 episodes every 4,000 steps, and then 100 to confirm."""
+    torch.set_num_threads(1)  # faster than two for this network
+    model = PPO(
+        "MlpPolicy",
+        make_vec_env("CartPole-v1", 8, seed),
+        n_steps=32,
+        batch_size=256,
+        gae_lambda=0.8,
+        gamma=0.98,
+        n_epochs=20,
+        learning_rate=falling(1e-3),
+        clip_range=falling(0.2),
+        seed=seed,
+    )
+    envs = {
+        count: make_vec_env("CartPole-v1", count, UNSEEN + 1000 * seed + count)
+        for count in (5, 100)
+    }
+
+    def passes(count: int) -> bool:
+        scores, _ = evaluate_policy(model, envs[count], count, return_episode_rewards=True)
+        result["score"] = float(np.mean(scores))
+        return bool(result["score"] >= 475)
+
+    def go_on(steps: int) -> bool:
+        if steps % 4000 == 0 and passes(5) and passes(100):
+            result["stopped"] = "until"
+        return result["stopped"] != "until"
+
+    result: dict[str, Any] = {"stopped": "steps"}
+    model.learn(100_000, While(go_on))
+    return result | {"steps": model.num_timesteps}
+
+
+def pong(seconds: int) -> dict[str, Any]:
+    """PPO for this long, and then its score. It would need hours to reach ours."""
+    deadline = time.monotonic() + seconds
+    model = PPO(
+        "CnnPolicy",
+        pong_envs(8, 0),
+        n_steps=128,
+        n_epochs=4,
+        batch_size=256,
+        learning_rate=falling(2.5e-4),
+        clip_range=falling(0.1),
+        vf_coef=0.5,
+        ent_coef=0.01,
+        seed=0,
+    )
+    model.learn(10_000_000, While(lambda _: time.monotonic() < deadline))
+    envs = pong_envs(10, UNSEEN, terminal_on_life_loss=False, clip_reward=False)
+    score, _ = evaluate_policy(model, envs, 10, deterministic=False)
+    return {"steps": model.num_timesteps, "score": float(score)}
+
+
+def nature(steps: int) -> dict[str, Any]:
+    """DQN with the Nature network, a batch of 32 and an update for each step after the 100th."""
+    model = DQN(
+        "CnnPolicy",
+        pong_envs(1, 0),
+        buffer_size=100_000,
+        learning_starts=100,
+        batch_size=32,
+        train_freq=1,
+        target_update_interval=10_000,
+        exploration_initial_eps=1.0,
+        exploration_final_eps=1.0,
+        seed=0,
+    )
+    times: dict[int, float] = {}
+    model.learn(steps, While(lambda step: times.setdefault(step, time.monotonic()) > 0))
+    return {"updates_per_second": (steps - 500) / (times[steps] - times[500])}
+
+
+if __name__ == "__main__":
+    task = {"cartpole": cartpole, "pong": pong, "nature": nature}[sys.argv[1]]
+    print(json.dumps(task(int(sys.argv[2]))))

@@ -1,0 +1,185 @@
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+from probes import Counter, Cue, Faulty, Noisy, SeedEcho, box, open_env, weights
+from pytest import approx
+
+import speedrun
+from speedrun.core.seeding import EpisodeSeeds
+from speedrun.envs.actions import Actions
+from speedrun.envs.batch import Schedule
+from speedrun.envs.pool import Pool
+from speedrun.envs.probe import StepCost, probe
+from speedrun.envs.spaces import dump_space, load_space
+from speedrun.envs.vector import VectorBatch
+from speedrun.run.resources import choose_workers
+from speedrun.run.tables import read_table
+
+SEEDS = EpisodeSeeds("train", 0)
+ENDLESS = Schedule(SEEDS)
+
+
+def ticks(envs, count, schedule=ENDLESS):
+    with closing(envs):
+        steps = [[x.copy() for x in envs.start(schedule)]]
+        for _ in range(count):
+            envs.send(np.ones((envs.size, 1), int))
+            steps.append([x.copy() for x in envs.receive()])
+    return [np.array(column) for column in zip(*steps, strict=True)]
+
+
+def test_the_final_observation_is_shown_and_the_reset_is_no_step():
+    observation, reward, terminated, truncated, first, acted = ticks(Pool(*open_env(Counter), 1), 5)
+    assert observation.ravel().tolist() == [0, 1, 2, 3, 0, 1]
+    assert reward.ravel().tolist() == acted.ravel().tolist() == [0, 1, 1, 1, 0, 1]
+    assert terminated.ravel().tolist() == [0, 0, 0, 1, 0, 0]
+    assert (first == ~acted).all() and not truncated.any()
+
+
+def test_the_vector_entry_point_keeps_the_protocol():
+    envs = VectorBatch.open(*open_env("CartPole-v1"), 8)
+    observation, reward, terminated, _, first, acted = ticks(envs, 40)
+    assert terminated.sum() >= 16
+    assert (first[1:] == terminated[:-1]).all() and (reward == acted).all()
+    assert (np.abs(observation[terminated][:, 2]) > 0.209).all()
+    assert (np.abs(observation[first]) <= 0.05).all()
+
+
+def test_a_quota_plays_each_seed_once_however_long_it_takes():
+    _, reward, *_ = ticks(Pool(*open_env(SeedEcho), 2), 60, Schedule(SEEDS, episodes=7))
+    assert sorted(reward[reward > 0]) == [SEEDS.of(k) for k in range(7)]
+
+
+def test_runs_and_purposes_share_no_seeds():
+    purposes = ("train", "select", "confirm", "test")
+    starts = sorted(EpisodeSeeds(purpose, seed).of(0) for purpose in purposes for seed in range(20))
+    assert np.diff(starts).min() > 1_000_000
+    assert starts[0] > 1_000_000 and starts[-1] < 2**31
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_workers_do_not_change_the_result(train, algo):
+    settings = {"env.vectorize": False, "num_envs": 5, "env.stack": 2}
+    alone, shared = (
+        train("CartPole-v1", settings | {"env.workers": n}, algo=algo, steps=1300) for n in (0, 2)
+    )
+    assert weights(alone) == weights(shared)
+    assert not psutil.Process().children()
+
+
+def test_an_env_may_print_in_a_worker():
+    observation, *_ = ticks(Pool(*open_env(Noisy), 1, workers=1, join_in=False), 2)
+    assert observation.ravel().tolist() == [0, 1, 2]
+
+
+def test_workers_need_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import gymnasium, speedrun\n"
+        "from gymnasium.envs.classic_control import CartPoleEnv\n"
+        "class Mine(CartPoleEnv): pass\n"
+        "gymnasium.register('Mine-v0', '__main__:Mine', max_episode_steps=5)\n"
+        "settings = {'env.workers': 1, 'eval.max_steps': 5, 'steps': 32}\n"
+        "for target in (Mine, 'Mine-v0'):\n"
+        "    print(speedrun.train(target, settings=settings, quiet=True).score.mean)\n"
+    )
+    assert subprocess.check_output([sys.executable, "script.py"], text=True) == "5.0\n5.0\n"
+
+
+def test_workers_follow_the_cost_of_a_step():
+    assert choose_workers(StepCost(5e-6, False), 16, 7, join_in=True) == 0
+    assert choose_workers(StepCost(2e-4, False), 16, 1, join_in=True) == 1
+    assert choose_workers(StepCost(1.0, False), 1, 7, join_in=True) == 0
+    assert choose_workers(StepCost(0.02, True), 16, 1, join_in=False) == 16
+
+
+class Sleepy(Counter):
+    def step(self, action):
+        time.sleep(0.003)
+        return super().step(action)
+
+
+def test_a_waiting_env_is_recognised():
+    assert probe(*open_env(Sleepy)).waits
+
+
+def test_an_env_that_cannot_be_pickled_runs_here(train):
+    lock = threading.Lock()
+    run = train(lambda: lock and Sleepy(), {"env.workers": "auto", "num_envs": 2}, steps=10)
+    assert read_table(run.path / "config.toml")["env"]["workers"] == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "workers", "message"),
+    [
+        ("nan", 0, r"step 30\): the observation holds NaN"),
+        ("reward", 0, r"step 30\): the reward holds NaN or infinity"),
+        ("shape", 0, r"step 30 of its episode\): the observation has 2 numbers, not 1"),
+        ("raise", 1, r"step 30 of.*probes.py.*the simulator's own words"),
+        ("die", 1, r"died \(status 7\)"),
+    ],
+)
+def test_faults_are_named(train, fault, workers, message):
+    with pytest.raises(speedrun.RunError, match=f"(?s)python:Faulty.*{message}"):
+        train(Faulty, {"env.kwargs.fault": fault, "env.workers": workers}, algo="dqn", steps=1000)
+    assert not psutil.Process().children()
+
+
+leaves = st.sampled_from(
+    [
+        spaces.Discrete(3, start=-1),
+        spaces.MultiDiscrete([[3, 4], [4, 4]]),
+        spaces.MultiBinary((3, 2)),
+        box(),
+        box(2, low=0, high=9, dtype=np.uint8),
+        spaces.Box(np.array([0, -np.inf, 5]), np.array([np.inf, 1e-3, 6]), dtype=np.float64),
+        spaces.Box(np.float32([0.1, -0.7]), np.float32([0.3, 1e4])),
+    ]
+)
+
+
+def nestings(inner):
+    return st.lists(inner, min_size=1, max_size=3).map(spaces.Tuple) | st.dictionaries(
+        st.sampled_from("zab"), inner, min_size=1
+    ).map(lambda parts: spaces.Dict(list(parts.items())))
+
+
+@given(st.recursive(leaves, nestings, max_leaves=5))
+def test_spaces_survive_saving(space):
+    loaded, sample = load_space(dump_space(space)), space.sample()
+    assert loaded == space
+    assert np.array_equal(spaces.flatten(loaded, sample), spaces.flatten(space, sample))
+
+
+@given(leaves, st.floats(-1e6, 1e6))
+def test_every_action_is_in_its_space(space, number):
+    actions = Actions(space)
+    row = [int(abs(number)) % n for n in actions.choices] or [number] * actions.size
+    assert space.contains(actions.decode(np.array([row], actions.dtype))[0, ...])
+
+
+def test_one_spans_the_bounds():
+    actions = Actions(spaces.Box(np.float32([2, -300]), np.float32([3, 100])))
+    assert actions.decode(np.float32([[-1, 1], [0, 0]])).tolist() == [[2, 100], [2.5, -100]]
+
+
+@pytest.mark.parametrize(("method", "size"), [("area", (21, 20)), ("bilinear", (110, 84))])
+def test_resizing_matches_torch(method, size):
+    space = box(210, 160, 3, low=0, high=255, dtype=np.uint8)
+    _, interface = open_env(
+        lambda: Cue(space), image={"size": size, "resize": method, "crop": [2, 1]}
+    )
+    image = space.sample()
+    expected = torch.nn.functional.interpolate(
+        torch.tensor(image).permute(2, 0, 1)[None].float(), size, mode=method
+    )
+    assert interface.observations(image) == approx(expected[0, :, 2:-1].numpy(), abs=0.51)

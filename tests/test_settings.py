@@ -1,0 +1,77 @@
+from pathlib import Path
+
+import pytest
+from probes import Counter, OldGym
+
+import speedrun
+from speedrun.run.config import new_job
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "message"),
+    [
+        ("Cartpole-v1", {}, "Did you mean 'CartPole-v1'"),
+        ("cartpol", {}, "Did you mean 'cartpole'"),
+        ("ALE/Pong-v6", {}, "Did you mean 'ALE/Pong-v5'"),
+        ("nowhere:Env-v0", {}, "Cannot import 'nowhere'"),
+        ("absent.py:Env", {}, "no file"),
+        ("env.py", {}, "env.py:MyEnv"),
+        (Counter(), {}, "not an instance"),
+        (lambda: 3, {}, "not a gymnasium.Env"),
+        (OldGym, {}, "4 values"),
+        ("cartpole", {"algo": "pppo"}, "Did you mean 'ppo'"),
+        ("cartpole", {"gama": 0.9}, "Did you mean 'gamma'"),
+        ("cartpole", {"hidden": [3]}, "Did you mean 'network.hidden'"),
+        ("cartpole", {"eval.episode": 3}, "Did you mean 'eval.episodes'"),
+        ("cartpole", {"double": True}, "belongs to dqn"),
+        ("cartpole", {"gamma": 1.5}, "gamma cannot be 1.5: expected less than or equal to 1"),
+        ("cartpole", {"learning_rate": float("nan")}, "learning_rate cannot be nan"),
+        ("cartpole", {"steps": 0}, "steps cannot be 0"),
+        ("cartpole", {"seed": -1}, "seed cannot be -1"),
+        ("cartpole", {"network.hidden": [64, 0]}, "network.hidden cannot be 0"),
+        ("cartpole", {"network": 3}, "table"),
+        ("cartpole", {"env": 3}, "table"),
+        ("cartpole", {"device": "gpu"}, "'cpu'"),
+        ("cartpole", {"env.kwargs.gravity": 3}, "gravity"),
+        ("cartpole", {"env.kwargs.thing": object()}, "cannot be saved"),
+        ("cartpole", {"env.atari.frame_skip": 2}, "Atari id"),
+        ("cartpole", {"policy": "beta"}, "finite bounds"),
+        ("cartpole", {"network.convolutions": "nature"}, "needs image"),
+        ("cartpole-double-dqn", {"target_update": -1}, "target_update cannot be -1"),
+        ("cartpole-double-dqn", {"capacity": 10**13}, "capacity needs"),
+        ("Pendulum-v1", {"algo": "dqn"}, "DQN needs one Discrete action"),
+        ("pong", {"env.image.size": [8, 8]}, "too small"),
+        ("pong", {"env.atari.actions": [0, 2]}, "among this game's"),
+    ],
+)
+def test_wrong_input_gets_one_line_before_any_work(target, options, message):
+    with pytest.raises(speedrun.UserError, match=message) as caught:
+        speedrun.train(target, settings=options)
+    assert "\n" not in str(caught.value)
+    assert not Path("runs").exists()
+
+
+def test_precedence(tmp_path):
+    file = tmp_path / "設定 file.toml"
+    file.write_bytes(b"\xef\xbb\xbfgamma = 0.5\r\nepochs = 2\r\nsteps = 1e6\r\n")
+    config = new_job("cartpole", file, {"epochs": 3}).config
+    recipe = new_job("cartpole", None, {}).config
+    assert (config.learner.gamma, config.learner.epochs, config.run.steps) == (0.5, 3, 1_000_000)
+    assert (
+        config.learner.rollout
+        == recipe.learner.rollout
+        != new_job(Counter, None, {}).config.learner.rollout
+    )
+
+
+def test_an_id_gets_its_tuned_recipe_and_keeps_its_protocol():
+    assert new_job("CartPole-v1", None, {}).config == new_job("cartpole", None, {}).config
+    sticky = new_job("ALE/Pong-v5", None, {})
+    assert sticky.config.learner == new_job("pong", None, {}).config.learner
+    assert sticky.source.id == "ALE/Pong-v5"
+
+
+def test_a_printed_recipe_is_a_settings_file(tmp_path):
+    (tmp_path / "mine.toml").write_text(speedrun.recipes("cartpole-reinforce"))
+    mine = new_job("CartPole-v1", tmp_path / "mine.toml", {})
+    assert mine.config == new_job("cartpole-reinforce", None, {}).config
