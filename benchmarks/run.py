@@ -153,9 +153,7 @@ def main() -> None:
     by_name = {task.__name__.replace("_", "-"): task for task in tasks}
     if not set(sys.argv[1:]) <= by_name.keys():
         sys.exit(__doc__)
-    print(
-        f"{platform.platform()}, {psutil.cpu_count()} processors, Python {platform.python_version()}"
-    )
+    print(f"{platform.platform()}, {psutil.cpu_count()} CPUs, Python {platform.python_version()}")
     for name in sys.argv[1:] or by_name:
         print(f"\n## {name}\n")
         with tempfile.TemporaryDirectory() as folder:

@@ -68,6 +68,18 @@ class Cue(gymnasium.Env):
         return self.cues[self.which], self.reward * share, True, False, {}
 
 
+class Variety(Counter):
+    """Pays for each change of action, and shows nothing: only chance scores here."""
+
+    def __init__(self):
+        super().__init__(length=40, shown=False)
+        self.previous = 0
+
+    def step(self, action):
+        self.reward, self.previous = float(self.count > 0 and action != self.previous), action
+        return super().step(action)
+
+
 class SeedEcho(gymnasium.Env):
     """Scores its seed. Odd seeds take longer."""
 

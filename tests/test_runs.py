@@ -6,7 +6,7 @@ import shutil
 import pytest
 import safetensors.numpy
 import torch
-from probes import Counter, Cue, SeedEcho, metrics, weights
+from probes import Counter, Cue, SeedEcho, Variety, metrics, weights
 from pytest import approx
 
 import speedrun
@@ -99,6 +99,13 @@ def test_minutes_replace_the_recipes_length(train):
     assert "steps" not in read_table(run.path / "config.toml")
     longer = speedrun.resume(run, minutes=0.01, quiet=True)
     assert longer.stopped == "minutes" and longer.steps > run.steps
+
+
+def test_an_agent_samples_only_where_that_scores_more(train):
+    run = train(Variety, steps=1000)
+    assert run.score.mean > 10 and not speedrun.load(run).greedy
+    assert speedrun.evaluate(run, env=Variety, greedy=True, episodes=2).mean == 0
+    assert speedrun.load(train(Counter, steps=1000)).greedy
 
 
 def test_greedy_or_sampling_is_saved(train):

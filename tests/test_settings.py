@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,8 @@ def test_a_printed_recipe_is_a_settings_file(tmp_path):
     (tmp_path / "mine.toml").write_text(speedrun.recipes("cartpole-reinforce"))
     mine = new_job("CartPole-v1", tmp_path / "mine.toml", {})
     assert mine.config == new_job("cartpole-reinforce", None, {}).config
+
+
+def test_the_settings_page_is_current():
+    script = runpy.run_path(str(Path(__file__).parents[1] / "docs/settings.py"))
+    assert script["PAGE"].read_text() == script["page"]()

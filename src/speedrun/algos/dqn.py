@@ -65,7 +65,7 @@ class DQN(Learner):
         self.target = copy.deepcopy(model).requires_grad_(False)
         self.target.input = model.input  # one normaliser, so both networks see the same input
         self.target_weights = Weights(self.target)
-        span = max(2, math.ceil(settings.capacity / settings.num_envs))
+        span = max(4, math.ceil(settings.capacity / settings.num_envs))
         self.timeline = Timeline(model, interface, settings.num_envs, span, "capacity")
         self.explorer = Explorer(interface.actions.choices[0], stream(seed, "explore"))
         self.learned_to = float(settings.warmup)

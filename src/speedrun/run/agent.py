@@ -40,7 +40,7 @@ class Agent:
     def __init__(self, card: AgentCard) -> None:
         self.card = card
         self.model = card.blueprint.build(card.interface).requires_grad_(False)
-        self.greedy = card.eval.greedy
+        self.greedy = card.eval.greedy is not False
         """Whether it takes its best action, or samples."""
         self._rng = np.random.default_rng()
         self.reset()

@@ -20,7 +20,13 @@ _CLOSING_SECONDS = 20
 
 
 class Judge(Stateful):
-    saved: ClassVar[tuple[str, ...]] = ("due_at", "judged_at", "fresh_episodes", "confirmed")
+    saved: ClassVar[tuple[str, ...]] = (
+        "due_at",
+        "judged_at",
+        "fresh_episodes",
+        "confirmed",
+        "greedy",
+    )
 
     def __init__(
         self,
@@ -36,6 +42,7 @@ class Judge(Stateful):
         self.due_at, self.judged_at = settings.eval.every, -1
         self.fresh_episodes = 0
         """How many confirming seeds are used up."""
+        self.greedy = agent.greedy
         self.best_score: float | None = None
         self.confirmed: dict[str, Any] | None = None
         """The fields of the Score that confirmed `until`."""
@@ -44,18 +51,22 @@ class Judge(Stateful):
     def current_agent(self, steps: int) -> Agent:
         self._agent.model.load_state_dict(self._model.state_dict())
         self._agent.card = self._agent.card.but(steps=steps, selection_score=None)
+        self._agent.greedy = (
+            self.greedy if self.settings.eval.greedy == "auto" else self.settings.eval.greedy
+        )
         return self._agent
 
-    def review(self, steps: int, folder: RunFolder) -> dict[str, float]:
+    def review(
+        self, steps: int, training_score: float | None, folder: RunFolder
+    ) -> dict[str, float]:
         """Score the current weights, and keep them if they are the best. Gives metrics.
 
         The seeds are the same each time, so agents are compared on equal terms.
         """
-        agent, settings, started = self.current_agent(steps), self.settings, time.perf_counter()
-        score = self._play(agent, "select", settings.eval.episodes)
+        agent, settings = self.current_agent(steps), self.settings
+        score = self._select(agent, training_score)
         if score is None:
             return {}
-        self._seconds_per_episode = (time.perf_counter() - started) / score.episodes
         figures, spent = {"eval_score": score.mean, "eval_std": score.std}, score.steps
         until = math.inf if settings.until is None else settings.until
         fresh = score.mean >= until and self._play(agent, "confirm", settings.eval.final_episodes)
@@ -80,6 +91,23 @@ class Judge(Stateful):
         affordable = int(_CLOSING_SECONDS / max(self._seconds_per_episode, 1e-9))
         episodes = min(settings.final_episodes, max(affordable, 2))
         return self._play(Agent.load(folder.best), "confirm", episodes)
+
+    def _select(self, agent: Agent, training_score: float | None) -> Score | None:
+        """A greedy agent can go round in circles where a sampling one gets through. So with
+        greedy="auto", one that does worse than training did is given a try at sampling too."""
+        settings, started = self.settings.eval, time.perf_counter()
+        agent.greedy = settings.greedy is not False
+        score = self._play(agent, "select", settings.episodes)
+        self._seconds_per_episode = (time.perf_counter() - started) / settings.episodes
+        bar = training_score if settings.greedy == "auto" else None
+        if score and bar is not None and score.mean + score.standard_error < bar:
+            agent.greedy = False
+            sampled = self._play(agent, "select", settings.episodes)
+            if sampled and sampled.mean - sampled.standard_error > score.mean:
+                score = sampled
+            agent.greedy = score is not sampled
+        self.greedy = agent.greedy
+        return score
 
     def _play(self, agent: Agent, purpose: Purpose, episodes: int) -> Score | None:
         seeds = EpisodeSeeds(purpose, self.settings.seed)

@@ -39,6 +39,10 @@ class Progress(Stateful):
     def seconds(self, seconds: float) -> None:
         self._earlier = seconds
 
+    @property
+    def training_score(self) -> float | None:
+        return float(np.mean(self.recent)) if self.recent else None
+
     def renew_limits(self, changed: Collection[str]) -> RunSettings:
         """The limits of a resumed run, where `changed` names the settings that the user gave.
 
@@ -97,9 +101,15 @@ class Progress(Stateful):
         elapsed = max(seconds - since, 1e-9)
         left = elapsed * (1 - share) / (share - share_then) if share > share_then else None
         speed = (self.steps - steps_then) / elapsed
-        recent = float(np.mean(self.recent)) if self.recent else None
         return Status(
-            self.steps, seconds, share, left, speed, recent, best_score, dict(self.phases)
+            self.steps,
+            seconds,
+            share,
+            left,
+            speed,
+            self.training_score,
+            best_score,
+            dict(self.phases),
         )
 
     def _share_of_limits(self) -> float:

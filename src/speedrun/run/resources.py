@@ -13,6 +13,7 @@ from speedrun.run.config import Job, learner_type
 from speedrun.run.settings import RunSettings
 
 _WORTH_A_WORKER = 5e-4  # seconds for one tick; a round trip to a worker costs a tenth of that
+_OUTLASTS_LEARNING = 0.01  # seconds for one tick
 _WORTH_THREADS = 200_000  # parameters; below that, threads spend longer meeting than working
 _MOST_THREADS = 8
 _MOST_WAITING_WORKERS = 32
@@ -26,9 +27,12 @@ def settle(job: Job, parameters: int, cost: StepCost) -> RunSettings:
     heavy = device == "cpu" and (job.interface.has_images or parameters > _WORTH_THREADS)
     workers = run.env.workers
     if workers == "auto":
-        # An off-policy learner works at the same time as its workers, so it keeps some cores.
-        spare = cores // 2 if overlap and heavy else cores - 1
-        workers = choose_workers(cost, job.config.learner.num_envs, spare, join_in=not overlap)
+        # An off-policy learner works at the same time as its workers, so it keeps some cores,
+        # unless the environments are so slow that it would mostly wait for them.
+        envs, spare = job.config.learner.num_envs, cores // 2 if overlap and heavy else cores - 1
+        if overlap and cores > 1 and envs * cost.seconds > _OUTLASTS_LEARNING * cores:
+            spare = cores
+        workers = choose_workers(cost, envs, spare, join_in=not overlap)
     threads = run.threads
     if threads == "auto":
         free = cores - workers if overlap and not cost.waits else cores

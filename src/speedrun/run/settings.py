@@ -15,7 +15,9 @@ class EvalSettings(Settings):
     every: int = setting(20_000, "Steps between the evaluations that pick the best agent.", ge=1)
     episodes: int = setting(10, "Episodes in each of those.", ge=1)
     final_episodes: int = setting(100, "Episodes in a closing score, `until` or `eval`.", ge=1)
-    greedy: bool = setting(True, "Whether the agent takes its best action, or samples.")
+    greedy: Auto | bool = setting(
+        "auto", "Best actions or sampled ones; auto samples only where that scores more."
+    )
     num_envs: int = setting(16, "Most episodes played side by side.", ge=1, le=16384)
     max_steps: Auto | PositiveInt = setting(
         "auto", "Episodes are cut here; auto is the id's own limit, or else 10,000."

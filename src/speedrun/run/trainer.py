@@ -150,7 +150,9 @@ class Trainer(Stateful):
 
     def _review(self) -> None:
         with self._timing("eval"):
-            figures = self.judge.review(self.progress.steps, self._folder)
+            figures = self.judge.review(
+                self.progress.steps, self.progress.training_score, self._folder
+            )
         if figures:
             self._folder.log(
                 {"steps": self.progress.steps, "seconds": round(self.progress.seconds, 3)} | figures
