@@ -103,7 +103,7 @@ def cartpole(folder: Path) -> None:
 
 
 def published(folder: Path) -> None:
-    header("Recipe", "Stock scores, seeds 0 to 4", "Median", "Median seconds")
+    header("Recipe", "Stock scores, seeds 0 to 4", "Median")
     for recipe in (
         "cartpole-reinforce",
         "cartpole-double-dqn",
@@ -112,7 +112,7 @@ def published(folder: Path) -> None:
         runs = [train(folder, *recipe.split(), "--seed", seed) for seed in range(5)]
         scores = [stock_score(run["run"], 100) for run in runs]
         listed = ", ".join(f"{score:.1f}" for score in scores)
-        row(f"`{recipe}`", listed, median(scores), median(run["wall"] for run in runs))
+        row(f"`{recipe}`", listed, median(scores))
 
 
 def pong(folder: Path) -> None:

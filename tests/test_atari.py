@@ -7,7 +7,7 @@ import torch
 from probes import open_env
 
 import speedrun
-from speedrun.envs.simulator import make_simulator
+from speedrun.envs.rows import make_simulator
 from speedrun.memory.history import History
 
 

@@ -35,7 +35,7 @@ def ticks(envs, count, schedule=ENDLESS):
         for _ in range(count):
             envs.send(np.ones((envs.size, 1), int))
             steps.append([x.copy() for x in envs.receive()])
-    return [np.array(column) for column in zip(*steps, strict=True)]
+    return [np.array(column) for column in zip(*steps, strict=True)][:6]
 
 
 def test_the_final_observation_is_shown_and_the_reset_is_no_step():
@@ -165,6 +165,26 @@ def test_every_action_is_in_its_space(space, number):
     actions = Actions(space)
     row = [int(abs(number)) % n for n in actions.choices] or [number] * actions.size
     assert space.contains(actions.decode(np.array([row], actions.dtype))[0, ...])
+
+
+def test_a_pair_of_actions_shares_an_axis():
+    actions = Actions(spaces.Box(np.float32([0, -1, 0]), np.float32([1, 1, 8])), pairs=[(0, 2)])
+    rows = np.float32([[0.5, 0.25], [0, 0], [-0.25, -1]])
+    assert actions.decode(rows).tolist() == [[0.5, 0.25, 0], [0, 0, 0], [0, -1, 2]]
+
+
+def test_repeats_and_bursts_are_the_same_in_training_and_in_act(train):
+    settings = {"repeat": 3, "burst": 2, "kwargs": {"length": 7}}
+    observation, reward, *_ = ticks(Pool(*open_env(Counter, **settings), 1), 3)
+    assert observation[:, 0].tolist() == [[0, 0], [2, 3], [5, 6], [7, 7]]
+    assert reward.ravel().tolist() == [0, 3, 3, 1]
+    agent, env = speedrun.load(train(Counter, {"env": settings}, steps=10)), Counter(7)
+    raw, seen = env.reset()[0], []
+    for _ in range(7):
+        action = agent.act(raw)
+        seen.append(agent._stacks.flatten().tolist())
+        raw = env.step(action)[0]
+    assert seen[::3] == observation[:3, 0].tolist()
 
 
 def test_one_spans_the_bounds():

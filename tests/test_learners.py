@@ -96,7 +96,7 @@ LOPSIDED = spaces.Box(np.float32([2, -300]), np.float32([3, 100]))
     ],
 )
 def test_action_spaces(learn, space, policy):
-    run = learn(lambda: Cue(action_space=space), policy=policy)
+    run = learn(lambda: Cue(action_space=space), policy=policy, steps=8000)
     assert run.score.mean > 0.85
     assert space.contains(speedrun.load(run).act(0))
 

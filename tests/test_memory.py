@@ -33,7 +33,7 @@ def play(seed, ticks, span, stack=1, padding="repeat", width=2):
         stacks = history.push(observation, first)
         timeline.add(
             action,
-            Step(observation, reward, terminated, ended & ~terminated, first, ~first),
+            Step(observation, reward, terminated, ended & ~terminated, first, ~first, 0),
             stacks[:, -1],
         )
         for env, (frame,) in enumerate(observation):

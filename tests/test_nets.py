@@ -10,7 +10,7 @@ from torch import nn
 
 from speedrun import RunError
 from speedrun.nets.distributions import Beta, Categorical, Gaussian, Logistic
-from speedrun.nets.encoders import Encoder, make_input
+from speedrun.nets.encoders import Convolutions, make_input
 from speedrun.nets.normalize import Moments, ValueHead
 from speedrun.nets.optimizers import Adam, RMSpropGraves
 from speedrun.nets.settings import NetworkSettings
@@ -69,7 +69,7 @@ def test_a_nan_gradient_stops_the_run_and_spares_the_weights():
 def test_blocks_compute_the_plain_convolution(shape, kernel, stride):
     settings = NetworkSettings(convolutions=[[5, kernel, stride]], hidden=(), normalize=False)
     stage, convolutions = make_input(shape, 2, settings)
-    (layer,) = Encoder(stage.shape, convolutions, settings).convolutions
+    (layer,) = Convolutions(stage, convolutions, settings).layers
     frames = torch.randint(256, (3, 2, *shape), dtype=torch.uint8)
     stacks = torch.stack([stage.pack(frames[:, i]) for i in range(2)], 1)
     side = kernel // stride

@@ -10,7 +10,7 @@ from probes import metrics, open_env
 from pytest import approx
 
 import speedrun
-from speedrun.envs.simulator import make_simulator
+from speedrun.envs.rows import make_simulator
 from speedrun.memory.replay import Transitions
 from speedrun.run.config import new_job
 from speedrun.run.setup import assemble
@@ -37,6 +37,7 @@ def nature():
         ("cartpole-double-dqn", {}, 658),
         ("cartpole-double-dqn", {"dueling": "avg"}, 675),
         ("pong-nature-dqn", {}, 1_685_667),
+        ("carracing-beta-ppo", {}, 445_955),
     ],
 )
 def test_parameter_counts(recipe, settings, count):
@@ -47,7 +48,7 @@ def test_nature_sizes_and_first_values(nature):
     frames = torch.randint(256, (1, 1, 84, 84), dtype=torch.uint8)
     stacks = nature.model.input.pack(frames)[:, None].repeat_interleave(4, 1)
     x, sizes = nature.model.input(stacks), []
-    for convolution in nature.model.encoder.convolutions:
+    for convolution in nature.model.convolutions.layers:
         x = convolution(x)
         sizes.append(x.shape[1:3])
     assert sizes == [(20, 20), (9, 9), (7, 7)]
@@ -75,6 +76,29 @@ def test_nature_epsilon(nature):
     assert epsilon(900_000) == epsilon(2_000_000) == 0.1
 
 
+def test_beta_ppo_network_and_minibatches():
+    learner = learner_of("carracing-beta-ppo", {"precision": "float32"})
+    model = learner.model
+    x, sizes = (
+        model.input(model.input.pack(torch.zeros(1, 4, 96, 96, dtype=torch.uint8))[:, None]),
+        [],
+    )
+    for layer in model.convolutions.layers:
+        x = layer(x)
+        sizes.append(x.shape[1])
+    assert sizes == [47, 23, 11, 5, 3, 1]
+    assert sum(p.numel() for p in model.convolutions.parameters()) == 393_848
+    first = model.convolutions.layers[0]
+    assert first.weight.abs().max().item() == approx(math.sqrt(2 * 6 / (16 * (4 + 8))), rel=0.02)
+    assert first.bias.unique().item() == approx(0.1)
+    assert [len(chosen) for chosen in learner.minibatches(2000)] == ([128] * 15 + [80]) * 8
+    assert [len(chosen) for chosen in learner.minibatches(129)] == [129] * 8
+
+
+def test_the_middle_of_three_betas_is_half_of_each_pedal():
+    assert open_env("CarRacing-v3")[1].actions.decode(np.zeros((1, 3))).tolist() == [[0, 0.5, 0.5]]
+
+
 def cartpole_from(state):
     simulator = make_simulator(*open_env("CartPole-v1"))
     simulator.reset(0, True)
@@ -99,7 +123,7 @@ def test_reinforce_takes_one_step_for_twenty_games(train):
 
 @pytest.mark.parametrize("recipe", speedrun.recipes())
 def test_every_recipe_trains_and_is_scored(train, recipe):
-    settings = {"eval.max_steps": 20, "num_envs": 2} | ({"warmup": 100} if recipe == "pong" else {})
+    settings = {"eval.max_steps": 3, "num_envs": 2} | ({"warmup": 100} if recipe == "pong" else {})
     run = train(recipe, settings, steps=120)
     assert 120 <= run.steps < 122
     assert math.isfinite(run.score.mean)

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from speedrun.api import evaluate, load, recipes, resume, train
+    from speedrun.api import evaluate, load, recipes, resume, train, watch
     from speedrun.core.errors import RunError, SpeedrunError, UserError
     from speedrun.core.types import Run, Score
     from speedrun.run.agent import Agent
@@ -22,6 +22,7 @@ __all__ = [
     "recipes",
     "resume",
     "train",
+    "watch",
 ]
 
 _HOMES = {

@@ -2,8 +2,10 @@
 
 import os
 import shlex
+import sys
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -15,7 +17,8 @@ from speedrun.run.tables import Table, nest, read_table
 from speedrun.show.terminal import clock, terminal
 
 if TYPE_CHECKING:
-    from speedrun.envs.source import Target
+    from speedrun.envs.interface import Interface
+    from speedrun.envs.source import Source, Target
     from speedrun.run.agent import Agent
     from speedrun.run.trainer import Trainer
 
@@ -115,36 +118,68 @@ def evaluate(
     greedy: bool | None = None,
     env: "Target | None" = None,
     which: Which = "best",
+    stock: bool = True,
 ) -> Score:
     """Score a run's agent, or an agent file, on seeds that no training or selection sees.
 
-    `env` names the environment again, or another one with the same spaces.
+    `env` names the environment again, or another one with the same spaces. With `stock=False`,
+    CarRacing is played in our simulator, if that models it.
     """
     from speedrun.core.seeding import EpisodeSeeds
-    from speedrun.envs.probe import probe
-    from speedrun.run.config import find_again
-    from speedrun.run.evaluation import ScoreRequest, play, schedule_for
-    from speedrun.run.setup import scoring_pool
+    from speedrun.run.evaluation import Arena, ScoreRequest
 
     request = ScoreRequest.parse(_flags(None, episodes=episodes, seed=seed, greedy=greedy))
-    agent = load(run, which)
+    agent, source, interface = _agent_and_env("eval", run, which, env, stock)
     if request.greedy is not None:
         agent.greedy = request.greedy
-    trained_on, count = agent.card.interface, request.episodes or agent.card.eval.final_episodes
-    source, interface = find_again(
-        trained_on.env, env, f"speedrun eval {shlex.quote(str(_path(run)))}"
-    )
-    if not trained_on.fits(interface):
-        raise UserError(f"The spaces of {source.id} are not those that this agent was trained on.")
-    size = min(count, agent.card.eval.num_envs)
-    with closing(
-        scoring_pool(source, interface, size, probe(source, interface), trained_on.env.workers != 0)
-    ) as envs:
-        score = play(
-            agent, envs, schedule_for(agent, interface, EpisodeSeeds("test", request.seed), count)
-        )
+    count, settings = request.episodes or agent.card.eval.final_episodes, agent.card.eval
+    with ExitStack() as stack:
+        arena = Arena(source, interface, min(count, settings.num_envs), stack)
+        score = arena.play(agent, EpisodeSeeds("test", request.seed), count)
     assert score is not None
     return score
+
+
+def watch(
+    run: PathLike | Run,
+    *,
+    video: PathLike | None = None,
+    seed: int = 0,
+    env: "Target | None" = None,
+    which: Which = "best",
+) -> float:
+    """Show an episode of the stock environment, and return its score.
+
+    It plays in a window, or with `video` into an .mp4 or .gif file, which needs no display.
+    """
+    from speedrun.core.seeding import EpisodeSeeds
+    from speedrun.run.evaluation import ScoreRequest, step_cap
+    from speedrun.run.watching import episode, frames_per_second, open_rendering
+    from speedrun.show.video import check_video_path, write_video
+
+    seed = EpisodeSeeds("test", ScoreRequest.parse({"seed": seed}).seed).of(0)
+    if video is not None:
+        check_video_path(_path(video))
+    elif sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"} & {
+        *os.environ
+    }:
+        raise UserError("There is no display to open a window on: add --video FILE.mp4.")
+    agent, source, interface = _agent_and_env("watch", run, which, env, stock=True)
+    with closing(
+        open_rendering(source, interface, "human" if video is None else "rgb_array")
+    ) as game:
+        scores = episode(agent, game, seed, step_cap(agent, interface))
+        if video is None:
+            return deque(scores, 1)[0]
+        latest: deque[float] = deque(maxlen=1)
+
+        def frames() -> Iterator[Any]:
+            for score in scores:
+                latest.append(score)
+                yield game.render()
+
+        write_video(_path(video), frames(), frames_per_second(game, interface))
+        return latest[0]
 
 
 def load(path: PathLike | Run, which: Which = "best") -> "Agent":
@@ -173,6 +208,20 @@ def recipes(name: str | None = None) -> dict[str, str] | str:
     return cookbook.summaries() if name is None else cookbook.recipe_text(name)
 
 
+def _agent_and_env(
+    command: str, run: PathLike | Run, which: Which, env: "Target | None", stock: bool
+) -> tuple["Agent", "Source", "Interface"]:
+    from speedrun.envs.settings import RacingSettings
+    from speedrun.run.config import find_again
+
+    agent, line = load(run, which), f"speedrun {command} {shlex.quote(str(_path(run)))}"
+    trained_on = agent.card.interface
+    source, interface = find_again(trained_on.env.but(racing=RacingSettings()), env, line)
+    if not trained_on.fits(interface):
+        raise UserError(f"The spaces of {source.id} are not those that this agent was trained on.")
+    return agent, source, interface.for_scoring(stock)
+
+
 def _finish(trainer: "Trainer", display: Display) -> Run:
     settings = trainer.config.run
     display.say(trainer.describe())
@@ -185,7 +234,8 @@ def _finish(trainer: "Trainer", display: Display) -> Run:
         )
         display.say(f"{verdict} a mean of {settings.until:g}.")
     display.say(
-        f"Score {run.score} after {run.steps:,} steps in {clock(run.seconds)}. Saved in {run.path}"
+        f"Score in {trainer.scored_in}: {run.score}\n"
+        f"{run.steps:,} steps in {clock(run.seconds)}, saved in {run.path}"
     )
     return run
 

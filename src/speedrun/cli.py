@@ -142,6 +142,20 @@ def evaluate(
 
 
 @app.command()
+def watch(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or an agent file.")],
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write an .mp4 or a .gif; needs no display.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Picks the episode.")] = 0,
+    env: Env = None,
+) -> None:
+    """See a run's best agent play an episode."""
+    score = speedrun.watch(run, video=video, seed=seed, env=env)
+    print(f"Score {score:.5g}" + (f", saved in {video}" if video else ""))
+
+
+@app.command()
 def recipes(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A recipe to print.")] = None,
 ) -> None:

@@ -96,6 +96,9 @@ class DQN(Learner):
             figures[s.explore.anneal] = getattr(s.explore.at(self.steps, done), s.explore.anneal)
         return figures
 
+    def forget(self) -> None:
+        self._copy_target()
+
     def loss(self, batch: replay.Transitions) -> tuple[Tensor, Tensor]:
         """What to minimise, and the values of the batch's actions."""
         with torch.no_grad():
@@ -111,6 +114,9 @@ class DQN(Learner):
             self.target_weights.vector.lerp_(self.weights.vector, rule)
             self.target_weights.publish()
         elif self.steps // int(rule) > self.copied_at // int(rule):
-            self.target_weights.vector.copy_(self.weights.vector)
-            self.target_weights.publish()
-            self.copied_at = self.steps
+            self._copy_target()
+
+    def _copy_target(self) -> None:
+        self.target_weights.vector.copy_(self.weights.vector)
+        self.target_weights.publish()
+        self.copied_at = self.steps

@@ -60,6 +60,7 @@ class Learner(Stateful):
         "rng",
         "steps",
         "updates",
+        "rate_share",
     )
 
     timeline: Timeline
@@ -72,6 +73,8 @@ class Learner(Stateful):
         self.weights = Weights(model)
         self.rng = stream(seed, "learner")
         self.steps = self.updates = 0
+        self.rate_share = 1.0
+        """Of the learning rate, left after recoveries."""
         self.optimizer: Optimizer
         if settings.optimizer == "adam":
             self.optimizer = Adam(self.weights, settings.max_grad_norm, settings.adam_epsilon)
@@ -84,9 +87,8 @@ class Learner(Stateful):
 
     def observe(self, action: Array, step: Step, stacks: Tensor) -> None:
         """Remember a tick: the Step, the actions that led to it, and the stacks that end in it."""
-        if self.settings.clip_rewards:
-            step = step._replace(reward=np.sign(step.reward))
-        self.timeline.add(action, step, stacks[:, -1])
+        reward = np.sign(step.reward) if self.settings.clip_rewards else step.reward
+        self.timeline.add(action, step._replace(reward=reward + step.bonus), stacks[:, -1])
         self.steps += int(np.count_nonzero(step.acted))
 
     def ready(self) -> bool:
@@ -97,8 +99,11 @@ class Learner(Stateful):
         """Update the model, and return figures for the metrics."""
         raise NotImplementedError
 
+    def forget(self) -> None:
+        """The weights have been replaced by earlier ones."""
+
     def descend(self, loss: Tensor, done: float) -> float:
         """One optimiser step at the scheduled rate. Returns the loss."""
         self.updates += 1
         rate = self.settings.learning_rate * linear(1, self.settings.final_rate_share, done)
-        return self.optimizer.minimize(loss, rate)
+        return self.optimizer.minimize(loss, rate * self.rate_share)

@@ -1,13 +1,16 @@
 """What REINFORCE, A2C and PPO share: play a stretch, score its actions, follow the gradient."""
 
+import math
 from collections.abc import Iterable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from speedrun.algos.learner import Learner, LearnerSettings
+from speedrun.core.errors import UserError
 from speedrun.core.settings import setting
 from speedrun.core.types import Array
 from speedrun.envs.interface import Interface
@@ -18,7 +21,8 @@ from speedrun.nets.models import ActorCritic, Blueprint
 from speedrun.ops import losses
 from speedrun.ops.returns import generalized_advantages, standardize
 
-_NUMBERS_AT_ONCE = 2**22  # bounds the memory of a pass over a whole rollout
+_CHECKED = 256  # decisions on which the effect of an update is measured
+_NUMBERS_AT_ONCE = 2**21  # bounds the memory of a pass over a whole rollout
 
 
 class OnPolicySettings(LearnerSettings):
@@ -29,7 +33,19 @@ class OnPolicySettings(LearnerSettings):
     gae_lambda: float = setting(0.95, "0 trusts the critic after one step, 1 never.", ge=0, le=1)
     normalize_advantages: bool = setting(True, "Standardise advantages over each rollout.")
     normalize_values: bool = setting(True, "The critic learns in units of the returns' spread.")
-    value_weight: float = setting(0.5, "Weight of the critic's squared error.", ge=0)
+    value_weight: float = setting(1.0, "Weight of the critic's loss, half its squared error.", ge=0)
+    value_huber: float = setting(
+        math.inf, "Error beyond which the critic's loss is linear.", gt=0, allow_inf_nan=True
+    )
+    max_kl: float = setting(
+        0.05,
+        "How far one rollout may move the policy, as a KL divergence.",
+        gt=0,
+        allow_inf_nan=True,
+    )
+    smoothness: NonNegativeFloat | tuple[NonNegativeFloat, ...] = setting(
+        0.0, "Penalty on changes of a continuous action between steps: one weight, or one for each."
+    )
     entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", ge=0)
 
     def blueprint(self) -> Blueprint:
@@ -45,10 +61,15 @@ class Samples(NamedTuple):
     advantage: Tensor
     target: Tensor
     """For the critic, in its normalised units."""
+    neighbours: Tensor
+    """The greedy actions one step before and after, [B, 2, ...], before this rollout's updates."""
+
+    def pick(self, index: Tensor) -> "Samples":
+        return Samples(*(column.index_select(0, index) for column in self))
 
 
 class OnPolicy(Learner):
-    saved = (*Learner.saved, "start")
+    saved = (*Learner.saved, "start", "learned_to")
     settings: OnPolicySettings
     model: ActorCritic
 
@@ -56,11 +77,19 @@ class OnPolicy(Learner):
         self, settings: OnPolicySettings, model: ActorCritic, interface: Interface, seed: int
     ) -> None:
         super().__init__(settings, model, interface, seed)
-        self.timeline = Timeline(
-            model, interface, settings.num_envs, settings.rollout + 2, "rollout"
+        span = 2 * settings.rollout + 2  # as many as half the ticks are resets
+        self.timeline = Timeline(model, interface, settings.num_envs, span, "rollout")
+        self.start = self.learned_to = 0
+        """The tick and the step where the rollout under way began."""
+        smoothness, size = (
+            torch.tensor(settings.smoothness, device=model.device),
+            interface.actions.size,
         )
-        self.start = 0
-        """The tick where the rollout under way began."""
+        self._smoothness = smoothness if smoothness.any() else None
+        if smoothness.any() and (interface.actions.choices or smoothness.numel() not in (1, size)):
+            raise UserError(
+                f"smoothness needs Box actions, and one weight or one for each of {size}."
+            )
         self._at_once = max(1, _NUMBERS_AT_ONCE // int(np.prod(model.input.shape)))
 
     def policy_loss(self, log_prob: Tensor, samples: Samples) -> Tensor:
@@ -82,47 +111,81 @@ class OnPolicy(Learner):
         return self.model.sample(stacks, self.rng)
 
     def ready(self) -> bool:
-        return self.timeline.ticks - self.start > self.settings.rollout
+        return self.steps - self.learned_to >= self.settings.rollout * self.settings.num_envs
+
+    def forget(self) -> None:
+        self.start, self.learned_to = self.timeline.ticks - 1, self.steps
 
     def learn(self, done: float) -> dict[str, float]:
         rollout = Rollout(self.timeline, max(self.start, self.timeline.oldest))
-        self.start = self.timeline.ticks - 1
-        if not len(rollout.decisions):
-            return {}
-        samples = self._prepare(rollout)
-        for chosen in self.minibatches(len(rollout.decisions)):
-            index = self.timeline.tensor(chosen)
-            batch = Samples(*(column.index_select(0, index) for column in samples))
-            loss, parts = self.loss(rollout.stacks(rollout.decisions[chosen]), batch)
-            total = self.descend(loss, done)
-        return {"loss": total} | {name: part.item() for name, part in parts.items()}
+        self.forget()
+        samples, figures = self._prepare(rollout)
+        count, before = len(rollout.decisions), self.weights.vector.clone()
+
+        def take(chosen: Array) -> tuple[Tensor, Samples]:
+            return rollout.stacks(rollout.decisions[chosen]), samples.pick(
+                self.timeline.tensor(chosen)
+            )
+
+        for chosen in self.minibatches(count):
+            loss, parts = self.loss(*take(chosen))
+            if parts["kl"].item() > self.settings.max_kl and "loss" in figures:
+                break
+            figures["loss"] = self.descend(loss, done)
+        figures |= {name: part.item() for name, part in parts.items()}
+        return figures | self._check(*take(self.rng.permutation(count)[:_CHECKED]), before)
 
     def loss(self, stacks: Tensor, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         """What to minimise, and figures to report."""
-        output, value = self.model.forward(stacks)
+        s, (output, value) = self.settings, self.model.forward(stacks)
         log_prob, entropy = self.model.distribution.judge(output, samples.action)
-        loss, parts = self.policy_loss(log_prob, samples), {"entropy": entropy.mean()}
-        if self.settings.entropy_weight:
-            loss = loss - self.settings.entropy_weight * parts["entropy"]
+        loss = self.policy_loss(log_prob, samples)
+        parts = {
+            "entropy": entropy.mean(),
+            "kl": losses.approximate_kl(log_prob.detach() - samples.log_prob),
+        }
+        if s.entropy_weight:
+            loss = loss - s.entropy_weight * parts["entropy"]
+        if self._smoothness is not None:
+            action = self.model.distribution.best(output)
+            loss = loss + losses.roughness(action, samples.neighbours, self._smoothness)
         if value is not None:
-            parts["value_loss"] = torch.nn.functional.mse_loss(value, samples.target)
-            loss = loss + self.settings.value_weight * parts["value_loss"]
+            parts["value_loss"] = losses.huber(value, samples.target, s.value_huber)
+            loss = loss + s.value_weight * parts["value_loss"]
         return loss, parts
 
     @torch.no_grad()
-    def _prepare(self, rollout: Rollout) -> Samples:
+    def _check(self, stacks: Tensor, samples: Samples, before: Tensor) -> dict[str, float]:
+        """Measure the whole update, and take part of it back if a step leapt far past `max_kl`."""
+        for _ in range(8):
+            features = self.model.features(stacks)
+            log_prob, _ = self.model.distribution.judge(self.model.head(features), samples.action)
+            kl = losses.approximate_kl(log_prob - samples.log_prob).item()
+            if kl <= 3 * self.settings.max_kl:
+                break
+            self.weights.vector.lerp_(before, 0.5)
+            self.weights.publish()
+        dead = features.amax(0) - features.amin(0) < 1e-6
+        return {"kl": kl, "dead_units": dead.float().mean().item()}
+
+    @torch.no_grad()
+    def _prepare(self, rollout: Rollout) -> tuple[Samples, dict[str, float]]:
         """Values and log-probabilities are computed here, in a few large batches, and not while
         acting. That is cheaper, and they see the same normaliser as the updates that follow."""
         model, tensor = self.model, self.timeline.tensor
         decisions, states = rollout.decisions, rollout.states
         model.input.adapt(rollout.stacks(decisions[:: 1 + len(decisions) // self._at_once]))
-        pieces = np.array_split(states, 1 + (len(states) - 1) // self._at_once)
+        pieces = np.split(states, range(self._at_once, len(states), self._at_once))
         outputs, values = zip(*(model.forward(rollout.stacks(p)) for p in pieces), strict=True)
         value = np.zeros((len(rollout.acted) + 1, self.timeline.width))
         if model.critic is not None:
             value.flat[states] = model.critic.denormalize(torch.cat(values)).numpy(force=True)
 
         advantage, returns = (x[rollout.acted] for x in self.advantages(rollout, value))
+        figures = {}
+        if model.critic is not None and returns.var() > 0:
+            unexplained = (returns - value.flat[decisions]).var() / returns.var()
+            figures["explained_variance"] = float(1 - unexplained)
         if self.settings.normalize_advantages:
             advantage = standardize(advantage)
         weight, target = tensor(advantage), tensor(returns)
@@ -133,5 +196,11 @@ class OnPolicy(Learner):
         if model.critic is not None:
             target = model.critic.normalize(target)
         action = tensor(rollout.action[rollout.acted])
-        output = torch.cat(outputs)[tensor(np.searchsorted(states, decisions))]
-        return Samples(action, model.distribution.judge(output, action)[0], weight, target)
+        output = torch.cat(outputs)
+        log_prob, _ = model.distribution.judge(
+            output[tensor(states.searchsorted(decisions))], action
+        )
+        neighbours = model.distribution.best(output)[
+            tensor(states.searchsorted(rollout.neighbours()))
+        ]
+        return Samples(action, log_prob, weight, target, neighbours), figures

@@ -1,6 +1,5 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +13,7 @@ from speedrun.ops import losses
 
 class PPOSettings(OnPolicySettings):
     epochs: int = setting(8, "Passes over each rollout.", ge=1)
-    batch_size: int = setting(256, "Most decisions in one optimiser step.", ge=1)
+    batch_size: int = setting(256, "Decisions in one optimiser step.", ge=1)
     clip: float = setting(0.2, "How far a probability ratio may usefully move from 1.", gt=0)
 
 
@@ -27,7 +26,8 @@ class PPO(OnPolicy):
         return losses.clipped_surrogate(ratio, samples.advantage, self.settings.clip)
 
     def minibatches(self, count: int) -> Iterator[Array]:
-        # Of even size: a last one with a few decisions would get a full step on a noisy gradient.
-        parts = math.ceil(count / self.settings.batch_size)
+        # A last one of under half the size joins the one before: its gradient would be too noisy.
+        size = self.settings.batch_size
+        starts = range(size, count - (size - 1) // 2, size)
         for _ in range(self.settings.epochs):
-            yield from np.array_split(self.rng.permutation(count), parts)
+            yield from np.split(self.rng.permutation(count), starts)

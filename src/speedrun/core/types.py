@@ -24,6 +24,8 @@ class Step(NamedTuple):
     truncated: Array
     first: Array
     acted: Array
+    bonus: Array
+    """Added to the reward for learning, and never to a score."""
 
 
 class Record(NamedTuple):
@@ -49,11 +51,13 @@ class Score:
     max: float
     capped: int
     steps: int
+    figures: dict[str, float] = field(default_factory=dict)
+    """Whatever else was measured, such as the laps finished."""
 
     @classmethod
-    def of(cls, scores: Array, capped: int, steps: int) -> Self:
+    def of(cls, scores: Array, capped: int, steps: int, figures: dict[str, float]) -> Self:
         mean, std, low, high = (float(f(scores)) for f in (np.mean, np.std, np.min, np.max))
-        return cls(mean, std, len(scores), low, high, capped, steps)
+        return cls(mean, std, len(scores), low, high, capped, steps, figures)
 
     @property
     def standard_error(self) -> float:
@@ -61,7 +65,8 @@ class Score:
 
     def __str__(self) -> str:
         capped = f", {self.capped} cut short by eval.max_steps" if self.capped else ""
-        return f"{self.mean:.5g} (std {self.std:.3g}, {self.episodes} episodes{capped})"
+        more = "".join(f", {name.replace('_', ' ')} {x:.4g}" for name, x in self.figures.items())
+        return f"{self.mean:.5g} (std {self.std:.3g}, {self.episodes} episodes{capped}{more})"
 
 
 @dataclass(frozen=True)

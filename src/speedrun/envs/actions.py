@@ -17,7 +17,9 @@ class Actions:
     real, and -1 to 1 spans each dimension that has two finite bounds.
     """
 
-    def __init__(self, space: Space[Any], subset: Sequence[int] = ()) -> None:
+    def __init__(
+        self, space: Space[Any], subset: Sequence[int] = (), pairs: Sequence[tuple[int, int]] = ()
+    ) -> None:
         self.space = space
         self.choices: tuple[int, ...] = ()
         self.bounded = True
@@ -44,7 +46,14 @@ class Actions:
                     f"{type(space).__name__} action spaces are not supported: use Box, Discrete,"
                     " MultiDiscrete or MultiBinary."
                 )
-        self.size = len(self.choices) or len(self._low)
+        self.size = len(self.choices) or len(self._low) - len(pairs)
+        self._pairs, paired = pairs, [index for pair in pairs for index in pair]
+        if pairs and (
+            self.choices or len({*paired}) < len(paired) or max(paired) >= len(self._low)
+        ):
+            raise UserError(
+                "env.paired_actions must name different dimensions of a Box action space."
+            )
         self.dtype = np.dtype(np.int64 if self.choices else np.float32)
 
     def decode(self, actions: Array) -> Array:
@@ -54,10 +63,24 @@ class Actions:
         elif self.choices:
             actions = actions + self._start
         else:
+            actions = self._unpair(actions) if self._pairs else actions
             actions = np.clip(self._start + self._radius * actions, self._low, self._high)
             if not np.issubdtype(self.space.dtype, np.floating):
                 actions = actions.round()
         return actions.astype(self.space.dtype).reshape(len(actions), *self.space.shape or ())
+
+    def zeros(self, count: int) -> Array:
+        return np.zeros((count, self.size), self.dtype)
+
+    def _unpair(self, actions: Array) -> Array:
+        """The second of each pair has no number of its own, and at zero both are at their least."""
+        wide = np.empty((len(actions), len(self._low)))
+        seconds = {second for _, second in self._pairs}
+        wide[:, [i for i in range(wide.shape[1]) if i not in seconds]] = actions
+        for first, second in self._pairs:
+            axis = wide[:, first].copy()
+            wide[:, first], wide[:, second] = 2 * axis.clip(0) - 1, 2 * (-axis).clip(0) - 1
+        return wide
 
     def one(self, decoded: Array, row: int) -> Any:
         """A row as `env.step` takes it: an int, or an array that the environment may keep."""

@@ -35,7 +35,7 @@ class AtariSimulator:
         self._noop_max = (0 if self._sticky else 30) if noop_max == "auto" else noop_max
         self._rng = np.random.default_rng(0)
         self._frame = np.zeros(self._images.shape, np.uint8)
-        self._owed_reward = 0.0
+        self._owed_reward = self.bonus = 0.0
 
     def reset(self, seed: int, first: bool) -> Array:
         if first and self._sticky:

@@ -10,6 +10,9 @@ from speedrun.envs import kernels
 from speedrun.envs.palette import luminance_table
 from speedrun.envs.settings import ImageSettings
 
+# BT.601 as the Atari emulator rounds it, and BT.709 as scikit-image does.
+GREY_WEIGHTS = {"grey": (0.2989, 0.587, 0.114), "grey-709": (0.2125, 0.7154, 0.0721)}
+
 
 class Images:
     """Two stages, so that Atari can take the maximum of two screens between them."""
@@ -48,15 +51,17 @@ class Images:
                 raise ValueError("the observation holds NaN or infinity")
             scaled = (image - self._low) * (255 / (self._high - self._low))
             image = scaled.round().clip(0, 255).astype(np.uint8)
-        image = self._as_hwc(image)
+        image, shade = self._as_hwc(image), self.settings.shade
         if not self._to_one_shade:
             return image.transpose(2, 0, 1).copy()
-        if self.settings.shade == "luminance":
+        if shade == "luminance":
             return kernels.look_up(np.ascontiguousarray(image), luminance_table())
-        return kernels.grey(np.ascontiguousarray(image))
+        return kernels.grey(np.ascontiguousarray(image), *GREY_WEIGHTS[shade])
 
     def shrink(self, image: Array) -> Array:
-        """What `shade` gave, resized and cropped."""
+        """What `shade` gave, blanked in place, resized and cropped."""
+        top, bottom, left, right = self.settings.blank
+        image[:, top:bottom, left:right] = 0
         if self.settings.shade == "luminance":
             low, high = image.min(), image.max()
             image = ((image - low) * np.float32(255 / max(high - low, 1)) + 0.5).astype(np.uint8)

@@ -10,9 +10,11 @@ from speedrun.core.errors import UserError
 from speedrun.core.settings import Settings
 from speedrun.envs.actions import Actions
 from speedrun.envs.observations import Observations, Vectors, settle_image
-from speedrun.envs.settings import AtariSettings, EnvSettings
+from speedrun.envs.settings import AtariSettings, EnvSettings, ImageSettings, RacingSettings
 from speedrun.envs.source import Env, Source
 from speedrun.envs.spaces import SpaceData, dump_space, load_space
+
+_SCORE_DIGITS = (84, 96, 0, 12)
 
 
 class Interface(Settings):
@@ -26,6 +28,8 @@ class Interface(Settings):
     action_subset: tuple[int, ...] = ()
     atari: bool = False
     """Whether the emulator is driven directly."""
+    racing: bool = False
+    """Whether it is Gymnasium's CarRacing."""
     time_limit: int | None = None
 
     @classmethod
@@ -45,6 +49,10 @@ class Interface(Settings):
                 image=image,
                 stack=stack if settings.stack == "auto" else settings.stack,
             )
+            if source.is_racing:
+                settings = _settle_racing(env, settings)
+            elif settings.racing != RacingSettings():
+                raise UserError(f"env.racing settings need CarRacing-v3, not {source.id}.")
             fields: dict[str, Any] = {"env": settings, "make_kwargs": settings.kwargs}
             if atari:
                 fields = _atari_fields(env, settings)
@@ -56,6 +64,7 @@ class Interface(Settings):
                 observation_space=dump_space(env.observation_space),
                 action_space=dump_space(env.action_space),
                 atari=atari,
+                racing=source.is_racing,
                 time_limit=time_limit,
                 **fields,
             )
@@ -72,7 +81,7 @@ class Interface(Settings):
 
     @cached_property
     def actions(self) -> Actions:
-        return Actions(load_space(self.action_space), self.action_subset)
+        return Actions(load_space(self.action_space), self.action_subset, self.env.paired_actions)
 
     @property
     def has_images(self) -> bool:
@@ -85,7 +94,28 @@ class Interface(Settings):
     @property
     def repeat(self) -> int:
         """Steps of the stock environment for each decision."""
-        return int(self.env.atari.frame_skip) if self.atari else 1
+        return int(self.env.atari.frame_skip) if self.atari else self.env.repeat
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """Of what a decision sees: the observations of a burst, joined on the first axis."""
+        first, *rest = self.observations.shape
+        return (self.env.burst * first, *rest)
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether a simulator of ours takes the place of the stock environment."""
+        return self.env.racing.simulator == "ours"
+
+    @property
+    def simulator(self) -> str:
+        """Where a number comes from, in words."""
+        return "our racing simulator" if self.stands_in else f"the stock {self.env.id}"
+
+    def for_scoring(self, stock: bool) -> Self:
+        """Without the rules that hold only in training, and with `stock`, without our simulator."""
+        simulator = "stock" if stock else self.env.racing.simulator
+        return self.but(env=self.env.but(racing=RacingSettings(simulator=simulator)))
 
     def fits(self, other: "Interface") -> bool:
         """Whether a network made for this interface can play through the other."""
@@ -97,7 +127,7 @@ class Interface(Settings):
         )
 
     def __str__(self) -> str:
-        shape = "x".join(map(str, self.observations.shape))
+        shape = "x".join(map(str, self.frame_shape))
         seen = (
             f"{self.env.image.layout} images as {shape}" if self.has_images else f"{shape} inputs"
         )
@@ -110,10 +140,36 @@ def _is_screen_and_joystick(env: Env) -> bool:
     )
 
 
+def _settle_racing(env: Env, settings: EnvSettings) -> EnvSettings:
+    assert env.spec is not None
+    game: Any = env.unwrapped
+    image, simulator = settings.image, settings.racing.simulator
+    options = (
+        game.continuous,
+        game.domain_randomize,
+        game.lap_complete_percent,
+        env.spec.max_episode_steps,
+    )
+    modelled = options == (True, False, 0.95, 1000) and not env.spec.additional_wrappers
+    modelled &= (image.layout, image.resize, image.crop) == ("hwc", "area", (0, 0))
+    modelled &= image.blank in (_SCORE_DIGITS, ImageSettings().blank)
+    if simulator == "ours" and not modelled:
+        raise UserError(
+            "Our racing simulator lacks an option in use: set env.racing.simulator=stock."
+        )
+    if simulator == "auto":
+        simulator = "ours" if modelled else "stock"
+    if image.layout == "hwc" and image.blank == ImageSettings().blank:
+        image = image.but(blank=_SCORE_DIGITS)  # ours does not draw them
+    return settings.but(image=image, racing=settings.racing.but(simulator=simulator))
+
+
 def _atari_fields(env: Env, settings: EnvSettings) -> dict[str, Any]:
     import ale_py
 
     assert env.spec is not None and isinstance(env.unwrapped, ale_py.AtariEnv)
+    if settings.repeat > 1:
+        raise UserError("For Atari, set env.atari.frame_skip and not env.repeat.")
     own_skip, skip = env.spec.kwargs.get("frameskip", 4), settings.atari.frame_skip
     random_skip = isinstance(own_skip, tuple)  # the v0 and v4 ids draw it for each step
     if skip == "auto":

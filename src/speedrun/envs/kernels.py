@@ -7,15 +7,14 @@ from speedrun.core.types import Array
 
 
 @numba.njit(cache=True)
-def grey(rgb: Array) -> Array:
-    """[H, W, 3] to [1, H, W], with the weights and the rounding of the Atari emulator."""
+def grey(rgb: Array, red: float, green: float, blue: float) -> Array:
+    """[H, W, 3] to [1, H, W], by these weights."""
     height, width, _ = rgb.shape
     out = np.empty((1, height, width), np.uint8)
     for y in range(height):
         for x in range(width):
-            out[0, y, x] = int(
-                0.2989 * rgb[y, x, 0] + 0.587 * rgb[y, x, 1] + 0.114 * rgb[y, x, 2] + 0.5
-            )
+            total = red * rgb[y, x, 0] + green * rgb[y, x, 1] + blue * rgb[y, x, 2]
+            out[0, y, x] = int(total + 0.5)
     return out
 
 

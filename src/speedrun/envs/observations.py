@@ -64,8 +64,8 @@ def settle_image(space: Space[Any], image: ImageSettings, atari: bool) -> ImageS
     shade = ("grey" if atari else "color") if image.shade == "auto" else image.shade
     if shade == "luminance" and not (atari and sides["c"] == 3):
         raise UserError("env.image.shade=luminance needs the colour screen of an Atari game.")
-    if shade == "grey" and sides["c"] not in (1, 3):
-        raise UserError(f"env.image.shade=grey needs 1 or 3 channels, not {sides['c']}.")
+    if shade.startswith("grey") and sides["c"] not in (1, 3):
+        raise UserError(f"env.image.shade={shade} needs 1 or 3 channels, not {sides['c']}.")
     size = image.size
     if size == "auto":
         size = (min(sides["h"], _LARGEST_FRAME), min(sides["w"], _LARGEST_FRAME))

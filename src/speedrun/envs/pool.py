@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from speedrun.core.types import Array, Step
-from speedrun.envs.batch import Schedule, Shard, check_finite, step_in, table_type
+from speedrun.envs.batch import Schedule, check_finite, step_in, table_type
 from speedrun.envs.interface import Interface
+from speedrun.envs.shard import Shard
 from speedrun.envs.source import Source
 from speedrun.envs.worker import Worker
 

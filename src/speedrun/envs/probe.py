@@ -20,7 +20,7 @@ class StepCost(NamedTuple):
 
 
 def probe(source: Source, interface: Interface) -> StepCost:
-    action = np.zeros((1, interface.actions.size), interface.actions.dtype)
+    action = interface.actions.zeros(1)
     wall: list[float] = []
     processor: list[float] = []
     with closing(Pool(source, interface, 1)) as pool:

@@ -1,9 +1,9 @@
 """The `[env]` settings."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from speedrun.core.settings import Auto, Settings, setting
 
@@ -14,7 +14,7 @@ class ImageSettings(Settings):
     layout: Literal["auto", "none", "hw", "hwc", "chw"] = setting(
         "auto", "Axes of an image observation; none treats it as a flat vector."
     )
-    shade: Literal["auto", "color", "grey", "luminance"] = setting(
+    shade: Literal["auto", "color", "grey", "grey-709", "luminance"] = setting(
         "auto", "Auto is grey for Atari, else color; luminance is the Atari palette's, stretched."
     )
     size: Auto | tuple[Side, Side] = setting(
@@ -24,6 +24,29 @@ class ImageSettings(Settings):
     crop: tuple[NonNegativeInt, NonNegativeInt] = setting(
         (0, 0), "Rows dropped at the top and at the bottom, after resizing."
     )
+    blank: tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt] = setting(
+        (0, 0, 0, 0), "A box of the raw image to black out: top, bottom, left, right."
+    )
+
+
+class RacingSettings(Settings):
+    simulator: Literal["auto", "ours", "stock"] = setting(
+        "auto", "Where CarRacing-v3 is trained; auto is ours, unless it lacks an option in use."
+    )
+    patience: int = setting(
+        0,
+        "If not 0, training episodes stop after this many frames with no new tile.",
+        ge=0,
+        le=10**9,
+    )
+    cut_fails: bool = setting(False, "A training episode fails once the car has missed a tile.")
+    lap_continues: bool = setting(False, "Learn as if the road went on after a finished lap.")
+    centre_reward: float = setting(
+        0.0,
+        "Training reward lost each frame at the road's edge, and in proportion inside it.",
+        ge=0,
+    )
+    round_rewards: bool = setting(False, "Learn from each frame's reward rounded to 0.1.")
 
 
 class AtariSettings(Settings):
@@ -52,8 +75,22 @@ class EnvSettings(Settings):
     padding: Literal["repeat", "zeros"] = setting(
         "repeat", "What fills the stack before an episode's first observation."
     )
+    repeat: int = setting(
+        1, "Steps of the environment for each decision (Atari has its own).", ge=1
+    )
+    burst: int = setting(1, "How many of the last of those steps make up one observation.", ge=1)
+    paired_actions: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = setting(
+        (), "Pairs of Box actions on one axis: above zero drives the first, below it the second."
+    )
     image: ImageSettings = ImageSettings()
     atari: AtariSettings = AtariSettings()
+    racing: RacingSettings = RacingSettings()
+
+    @model_validator(mode="after")
+    def _burst_fits(self) -> Self:
+        if self.burst > self.repeat:
+            raise ValueError(f"burst cannot be above repeat, which is {self.repeat}.")
+        return self
 
     @field_validator("kwargs")
     @classmethod

@@ -66,6 +66,11 @@ class Source:
     def is_atari(self) -> bool:
         return self.spec is not None and self.spec.entry_point == "ale_py.env:AtariEnv"
 
+    @property
+    def is_racing(self) -> bool:
+        entry_point = "gymnasium.envs.box2d.car_racing:CarRacing"
+        return self.spec is not None and self.spec.entry_point == entry_point
+
     def make(self, kwargs: dict[str, Any]) -> Env:
         if self.is_atari:
             register_atari()

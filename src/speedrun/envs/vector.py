@@ -21,7 +21,7 @@ class VectorBatch:
     def __init__(self, envs: VectorEnv[Any, Any, Any], interface: Interface) -> None:
         self.size = envs.num_envs
         self._envs, self._interface = envs, interface
-        self._ticks = 0
+        self._ticks, self._no_bonus = 0, np.zeros(self.size)
 
     @classmethod
     def open(cls, source: Source, interface: Interface, size: int) -> Self | None:
@@ -30,6 +30,8 @@ class VectorBatch:
         if spec is None or spec.vector_entry_point is None or spec.additional_wrappers:
             return None
         if source.is_atari or interface.has_images or interface.observation_space["type"] != "Box":
+            return None
+        if interface.repeat > 1:
             return None
         try:
             envs = gymnasium.make_vec(spec, size, "vector_entry_point", **interface.make_kwargs)
@@ -73,5 +75,7 @@ class VectorBatch:
         terminated, truncated = acted & terminated, acted & truncated & ~terminated
         self._ended = terminated | truncated
         observation = np.asarray(observation, np.float32).reshape(self.size, -1)
-        step = Step(observation, reward * acted, terminated, truncated, first, acted)
+        step = Step(
+            observation, reward * acted, terminated, truncated, first, acted, self._no_bonus
+        )
         return check_finite(step, self._interface.env.id, self._ticks)

@@ -17,8 +17,9 @@ import cloudpickle
 import numpy as np
 
 from speedrun.core.errors import RunError, SpeedrunError, one_line
-from speedrun.envs.batch import Shard, table_type
+from speedrun.envs.batch import table_type
 from speedrun.envs.interface import Interface
+from speedrun.envs.shard import Shard
 from speedrun.envs.source import Source
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

@@ -23,6 +23,13 @@ class Rollout:
         self.states = np.union1d(self.decisions, self.decisions + timeline.width)
         """Those, and the places that they led to."""
 
+    def neighbours(self) -> Array:
+        """For each decision, the places before and after it in its episode, [B, 2]. The first of an
+        episode or of the rollout stands in for its own earlier neighbour."""
+        width, here = self._timeline.width, self.decisions
+        follows = (here >= width) & self.acted.ravel()[here - width]
+        return np.stack([here - width * follows, here + width], 1)
+
     def stacks(self, places: Array) -> Tensor:
         tick, env = np.divmod(places, self._timeline.width)
         return self._timeline.stacks(self._start + tick, env)

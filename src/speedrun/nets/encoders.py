@@ -24,39 +24,47 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-class Encoder(nn.Module):
-    """Convolutions, if any, then dense layers. Gives float32 features, [B, size]."""
+class Convolutions(nn.Module):
+    """From a network's input to flat features [B, size]. With no layers, it only flattens."""
 
     def __init__(
-        self, shape: tuple[int, ...], convolutions: Sequence[Convolution], settings: NetworkSettings
+        self, stage: Input, layers: Sequence[Convolution], settings: NetworkSettings
     ) -> None:
         super().__init__()
-        self.convolutions, self.dense, self.norms = (
-            nn.ModuleList(),
-            nn.ModuleList(),
-            nn.ModuleList(),
-        )
-        for channels, kernel, stride in convolutions:
-            self.convolutions.append(Conv(shape[2], channels, kernel, stride, settings.init))
-            shape = (*((side - kernel) // stride + 1 for side in shape[:2]), channels)
+        self.layers, shape, block = nn.ModuleList(), stage.shape, stage.block
+        for channels, kernel, stride in layers:
+            self.layers.append(layer := Conv(shape[2], channels, kernel, stride, settings.init))
+            if settings.convolution_init == "glorot-relu":
+                layer.start_glorot(block)
+            shape, block = (*((side - kernel) // stride + 1 for side in shape[:2]), channels), 1
             if min(shape) < 1:
                 raise UserError(
                     "The image is too small for network.convolutions: see env.image.size."
                 )
         self.size = math.prod(shape)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # `forward` is called directly: on a small network, Module.__call__ is a tenth of the time.
+        for layer in self.layers:
+            x = layer.forward(x)
+        return x.flatten(1)
+
+
+class Perceptron(nn.Module):
+    """The hidden dense layers. Gives float32 features, [B, size]."""
+
+    def __init__(self, inputs: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.layers, self.norms, self.size = nn.ModuleList(), nn.ModuleList(), inputs
         for width in settings.hidden:
-            self.dense.append(Dense(self.size, width, settings.init))
+            self.layers.append(Dense(self.size, width, settings.init))
             self.norms.append(nn.LayerNorm(width) if settings.layer_norm else nn.Identity())
             self.size = width
         self._activation = _ACTIVATIONS[settings.activation]
 
     def forward(self, x: Tensor) -> Tensor:
-        # `forward` is called directly: on a small network, Module.__call__ is a tenth of the time.
-        for convolution in self.convolutions:
-            x = convolution.forward(x)
-        x = x.flatten(1)
-        for dense, norm in zip(self.dense, self.norms, strict=True):
-            x = self._activation(norm.forward(dense.forward(x).float()))
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            x = self._activation(norm.forward(layer.forward(x).float()))
         return x.float()
 
 

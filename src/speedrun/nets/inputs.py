@@ -16,6 +16,7 @@ class Input(nn.Module):
     frame_dtype: torch.dtype
     shape: tuple[int, ...]
     scale: Tensor
+    block = 1
 
     def pack(self, observations: Tensor) -> Tensor:
         """Preprocessed observations, [N, ...], in the layout in which they are stored."""
@@ -61,11 +62,11 @@ class ImageInput(Input):
         self.compute_dtype = torch.float32
         self.moments = Moments(self.shape) if normalize else None
         self.register_buffer("scale", torch.tensor(1 / 255))
-        self._block = block
+        self.block = block
         self._wide = next(dtype for pixels, dtype in _WIDE.items() if depth % pixels == 0)
 
     def pack(self, observations: Tensor) -> Tensor:
-        (rows, columns, _), block = self.frame_shape, self._block
+        (rows, columns, _), block = self.frame_shape, self.block
         used = observations[:, :, : rows * block, : columns * block]
         blocks = used.reshape(len(used), -1, rows, block, columns, block)
         return blocks.permute(0, 2, 4, 1, 3, 5).reshape(len(used), *self.frame_shape)

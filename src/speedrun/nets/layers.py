@@ -21,13 +21,13 @@ def _weights(outputs: int, inputs: int, init: Init, gain: float) -> Tensor:
             return nn.init.xavier_uniform_(weight)
         case "he-normal":
             return nn.init.kaiming_normal_(weight)
-        case "fan-in":
+        case "fan-in" | "torch":
             return weight.uniform_(-1, 1) / math.sqrt(inputs)
 
 
 def _biases(outputs: int, inputs: int, init: Init) -> Tensor:
     """Glorot's and He's are zero. Ours are not, or a centred input would leave every unit at 0."""
-    if init in ("orthogonal", "fan-in"):
+    if init in ("orthogonal", "fan-in", "torch"):
         return torch.empty(outputs).uniform_(-1, 1) / math.sqrt(inputs)
     return torch.zeros(outputs)
 
@@ -42,7 +42,10 @@ class Dense(nn.Module):
         hidden, gain = output_gain is None, math.sqrt(2) if output_gain is None else output_gain
         weight = _weights(outputs, inputs, init, gain) if gain else torch.zeros(outputs, inputs)
         self.weight = nn.Parameter(weight)
-        self.bias = nn.Parameter(_biases(outputs, inputs, init) if hidden else torch.zeros(outputs))
+        random_bias = hidden or (init == "torch" and gain > 0)
+        self.bias = nn.Parameter(
+            _biases(outputs, inputs, init) if random_bias else torch.zeros(outputs)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.linear(x, self.weight, self.bias)
@@ -57,6 +60,14 @@ class Conv(nn.Module):
         self.weight = nn.Parameter(weight.reshape(outputs, kernel, kernel, inputs))
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.stride = stride
+
+    @torch.no_grad()
+    def start_glorot(self, block: int) -> None:
+        """`block` undoes the input's packing, which shrinks the kernel and so its fan-out."""
+        outputs, kernel, _, inputs = self.weight.shape
+        bound = math.sqrt(2 * 6 / (kernel**2 * (inputs + outputs * block**2)))
+        self.weight.uniform_(-bound, bound)
+        self.bias.fill_(0.1)
 
     def forward(self, x: Tensor) -> Tensor:
         x, weight = x.permute(0, 3, 1, 2), self.weight.permute(0, 3, 1, 2)

@@ -12,7 +12,7 @@ from speedrun.core.settings import Settings
 from speedrun.core.types import Array
 from speedrun.envs.interface import Interface
 from speedrun.nets.distributions import Family, make_distribution
-from speedrun.nets.encoders import Encoder, make_input
+from speedrun.nets.encoders import Convolutions, Perceptron, make_input
 from speedrun.nets.inputs import ImageInput
 from speedrun.nets.layers import Dense
 from speedrun.nets.normalize import ValueHead
@@ -25,10 +25,9 @@ class Model(nn.Module):
 
     def __init__(self, interface: Interface, network: NetworkSettings) -> None:
         super().__init__()
-        self.input, convolutions = make_input(
-            interface.observations.shape, interface.stack, network
-        )
-        self.encoder = Encoder(self.input.shape, convolutions, network)
+        self.input, convolutions = make_input(interface.frame_shape, interface.stack, network)
+        self.convolutions = Convolutions(self.input, convolutions, network)
+        self.hidden = Perceptron(self.convolutions.size, network)
 
     @property
     def device(self) -> torch.device:
@@ -39,8 +38,13 @@ class Model(nn.Module):
         self.to(device)
         if isinstance(self.input, ImageInput):
             self.input.compute_dtype = getattr(torch, precision)
-            for layers in (self.encoder.convolutions, self.encoder.dense[:1]):
-                layers.to(self.input.compute_dtype)
+            self.convolutions.to(self.input.compute_dtype)
+            for part in self.children():
+                if isinstance(part, Perceptron):
+                    part.layers[:1].to(self.input.compute_dtype)
+
+    def features(self, stacks: Tensor) -> Tensor:
+        return self.hidden.forward(self.convolutions.forward(self.input.forward(stacks)))
 
     def best(self, stacks: Tensor) -> Array:
         """The greedy actions, [B, Actions.size]."""
@@ -62,12 +66,11 @@ class QNetwork(Model):
         self._dueling = dueling
         outputs = interface.actions.choices[0] + (dueling != "none")
         self.head = Dense(
-            self.encoder.size, outputs, network.init, 0 if network.zero_output else 0.1
+            self.hidden.size, outputs, network.init, 0 if network.zero_output else 0.1
         )
 
     def forward(self, stacks: Tensor) -> Tensor:
-        features = self.encoder.forward(self.input.forward(stacks))
-        return dueling_values(self.head.forward(features), self._dueling)
+        return dueling_values(self.head.forward(self.features(stacks)), self._dueling)
 
     def best(self, stacks: Tensor) -> Array:
         return self.forward(stacks).argmax(-1, keepdim=True).numpy(force=True)
@@ -78,28 +81,28 @@ class QNetwork(Model):
 
 
 class ActorCritic(Model):
-    """On images the critic shares the actor's encoder, which is most of the cost."""
+    """On images the critic shares the actor's convolutions, which are most of the cost."""
 
     def __init__(
         self, interface: Interface, network: NetworkSettings, family: Family, critic: bool
     ) -> None:
         super().__init__(interface, network)
         self.distribution = make_distribution(family, interface.actions)
-        size, outputs = self.encoder.size, self.distribution.outputs
+        size, outputs = self.hidden.size, self.distribution.outputs
         self.head = Dense(size, outputs, network.init, 0 if network.zero_output else 0.01)
-        self.critic = ValueHead(size) if critic else None
-        separate = critic and not interface.has_images
-        self.critic_encoder = Encoder(self.input.shape, (), network) if separate else None
+        self.critic = ValueHead(size, zero=network.init != "torch") if critic else None
+        separate = critic and (network.share == "convolutions" or not interface.has_images)
+        self.critic_hidden = Perceptron(self.convolutions.size, network) if separate else None
 
     def forward(self, stacks: Tensor) -> tuple[Tensor, Tensor | None]:
         """The policy's outputs, and the normalised value if there is a critic."""
-        x = self.input.forward(stacks)
-        features = self.encoder.forward(x)
+        x = self.convolutions.forward(self.input.forward(stacks))
+        features = self.hidden.forward(x)
         output = self.head.forward(features)
         if self.critic is None:
             return output, None
-        if self.critic_encoder is not None:
-            features = self.critic_encoder.forward(x)
+        if self.critic_hidden is not None:
+            features = self.critic_hidden.forward(x)
         return output, self.critic.forward(features)
 
     def sample(self, stacks: Tensor, rng: np.random.Generator) -> Array:
@@ -116,7 +119,7 @@ class ActorCritic(Model):
         return figures
 
     def _policy(self, stacks: Tensor) -> Tensor:
-        return self.head.forward(self.encoder.forward(self.input.forward(stacks)))
+        return self.head.forward(self.features(stacks))
 
 
 class Blueprint(Settings):

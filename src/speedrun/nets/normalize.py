@@ -41,10 +41,10 @@ class ValueHead(nn.Module):
     PopArt (van Hasselt et al., 2016).
     """
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, zero: bool = True) -> None:
         super().__init__()
         # Any other start would drown small rewards in the noise of bootstrapped values.
-        self.dense = Dense(inputs, 1, "fan-in", output_gain=0)
+        self.dense = Dense(inputs, 1, "torch", output_gain=0 if zero else 1)
         self.moments = Moments(())
 
     @property

@@ -8,7 +8,7 @@ from speedrun.core.settings import Settings, setting
 
 Width = Annotated[int, Field(ge=1, le=16384)]
 Convolution = tuple[Width, PositiveInt, PositiveInt]
-Init = Literal["orthogonal", "glorot-normal", "glorot-uniform", "he-normal", "fan-in"]
+Init = Literal["orthogonal", "glorot-normal", "glorot-uniform", "he-normal", "fan-in", "torch"]
 
 
 class NetworkSettings(Settings):
@@ -21,5 +21,14 @@ class NetworkSettings(Settings):
     normalize: bool = setting(
         True, "Centre and scale observations by running statistics; if off, pixels are over 255."
     )
-    init: Init = setting("orthogonal", "How weights start.")
+    init: Init = setting(
+        "orthogonal", "How weights start; torch is fan-in with random outputs too."
+    )
+    convolution_init: Literal["same", "glorot-relu"] = setting(
+        "same", "As `init`, or Glorot uniform with gain sqrt(2) and biases of 0.1."
+    )
+    share: Literal["all", "convolutions"] = setting(
+        "all",
+        "The layers that an actor and its critic share on images. On vectors they share none.",
+    )
     zero_output: bool = setting(False, "Start the output layer at zero.")

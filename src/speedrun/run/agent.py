@@ -1,7 +1,7 @@
 """A trained agent, which plays in anyone's plain Gymnasium loop."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import torch
@@ -16,6 +16,9 @@ from speedrun.memory.history import History
 from speedrun.nets.models import ActorCritic, Blueprint
 from speedrun.run.files import read_tensors, write_tensors
 from speedrun.run.settings import EvalSettings
+
+if TYPE_CHECKING:
+    from speedrun.envs.images import Images
 
 
 class AgentCard(Settings):
@@ -75,15 +78,16 @@ class Agent:
         self._history = History(self.model, self.card.interface)
         self._stacks: Tensor | None = None
         self._frames_left = 0
-        self._screen_before: Array | None = None
+        self._earlier: list[Array] = []
+        """What counts of the observations since the last decision."""
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """Call once for each `env.step`, with what the environment last returned."""
         interface = self.card.interface
-        if self._frames_left:  # holding an action over skipped Atari frames
+        if self._frames_left:  # holding an action
             self._frames_left -= 1
-            if not self._frames_left:
-                self._screen_before = interface.observations.shade(observation)  # type: ignore[attr-defined]
+            if self._frames_left < (1 if interface.atari else interface.env.burst - 1):
+                self._earlier.append(self._read(observation))
         else:
             first = np.array([self._stacks is None])
             self._stacks = self._history.push(self._frame(observation)[None], first)
@@ -109,15 +113,24 @@ class Agent:
             return choose(self.model.forward(stacks).numpy(), self.card.choice, rng)[:, None]
 
     def _frame(self, observation: Any) -> Array:
-        encode: Any = self.card.interface.observations
+        """What a decision sees, made as `envs.atari` and `envs.simulator` make it in training."""
+        interface = self.card.interface
+        parts, self._earlier = [*self._earlier, self._read(observation)], []
+        if interface.atari:
+            return cast("Images", interface.observations).shrink(np.maximum.reduce(parts))
+        return np.concatenate(parts * (interface.env.burst // len(parts)))
+
+    def _read(self, observation: Any) -> Array:
+        interface = self.card.interface
+        encode = interface.observations
         try:
-            if self._screen_before is not None:
-                return np.asarray(
-                    encode.shrink(np.maximum(encode.shade(observation), self._screen_before))
-                )
-            frame = np.asarray(encode(observation))
+            part = (
+                cast("Images", encode).shade(observation)
+                if interface.atari
+                else encode(observation)
+            )
         except (ValueError, TypeError, KeyError, IndexError) as error:
             raise UserError(f"This is not an observation of {self.env_id}: {error}") from error
-        if frame.dtype.kind == "f" and not np.isfinite(frame).all():
+        if part.dtype.kind == "f" and not np.isfinite(part).all():
             raise UserError("The observation holds NaN or infinity.")
-        return frame
+        return part.copy()

@@ -1,19 +1,26 @@
-"""Scoring an agent: raw rewards over whole episodes of the stock environment."""
+"""Scoring an agent: raw rewards over whole episodes."""
 
 from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cached_property
 
 import numpy as np
 from pydantic import PositiveInt
 
+from speedrun.core.machine import usable_cores
 from speedrun.core.seeding import EpisodeSeeds, stream
 from speedrun.core.settings import Settings
-from speedrun.core.types import Score
-from speedrun.envs.batch import Batch, Schedule
+from speedrun.core.types import Array, Score, Step
+from speedrun.envs.batch import Schedule
 from speedrun.envs.interface import Interface
+from speedrun.envs.pool import Pool
+from speedrun.envs.probe import StepCost, probe
+from speedrun.envs.source import Source
+from speedrun.envs.worker import CannotTravel
 from speedrun.memory.history import History
 from speedrun.run.agent import Agent
 from speedrun.run.loop import Tally
-from speedrun.run.resources import using_threads
+from speedrun.run.resources import choose_workers, using_threads
 from speedrun.run.settings import Seed
 
 _ENDLESS_CAP = 10_000
@@ -25,44 +32,100 @@ class ScoreRequest(Settings):
     greedy: bool | None = None
 
 
-def schedule_for(
-    agent: Agent, interface: Interface, seeds: EpisodeSeeds, episodes: int
-) -> Schedule:
-    """Episodes are cut short only where the environment has no known limit of its own."""
-    cap = agent.card.eval.max_steps
-    if cap == "auto":
-        return Schedule(
-            seeds, episodes, np.inf if interface.atari or interface.time_limit else _ENDLESS_CAP
+def step_cap(agent: Agent, interface: Interface) -> float:
+    """By default, episodes are cut short only where the environment has no known limit."""
+    if agent.card.eval.max_steps != "auto":
+        return agent.card.eval.max_steps
+    return np.inf if interface.atari or interface.time_limit else _ENDLESS_CAP
+
+
+class Arena:
+    """Environments to score in, opened on first use. Never a vector entry point: a score comes
+    from single environments, as in a user's own loop."""
+
+    def __init__(self, source: Source, interface: Interface, size: int, stack: ExitStack) -> None:
+        self.interface = interface
+        self._source, self._size, self._stack = source, size, stack
+
+    @cached_property
+    def cost(self) -> StepCost:
+        return probe(self._source, self.interface)
+
+    @cached_property
+    def workers(self) -> int:
+        if self.interface.env.workers == 0 or self.interface.stands_in:
+            return 0
+        # Many rows do not make a cheap step worth a process's start-up.
+        return choose_workers(self.cost, min(self._size, 16), usable_cores() - 1, join_in=True)
+
+    @cached_property
+    def _envs(self) -> Pool:
+        try:
+            pool = Pool(self._source, self.interface, self._size, self.workers)
+        except CannotTravel:
+            pool = Pool(self._source, self.interface, self._size)
+        return self._stack.enter_context(closing(pool))
+
+    def play(
+        self,
+        agent: Agent,
+        seeds: EpisodeSeeds,
+        episodes: int,
+        give_up: Callable[[], bool] = lambda: False,
+    ) -> Score | None:
+        """Play every one of the episodes to its end; None if `give_up` says so first."""
+        envs, schedule = self._envs, Schedule(seeds, episodes, step_cap(agent, self.interface))
+        rows, rng = min(envs.size, episodes), stream(seeds.of(0), "play")
+        history, tally = History(agent.model, self.interface), Tally(envs.size)
+        actions, driving = (
+            self.interface.actions.zeros(envs.size),
+            _Driving(self.interface, envs.size),
         )
-    return Schedule(seeds, episodes, cap)
+        scores: list[float] = []
+        steps = capped = 0
+        with using_threads(1):  # the other cores are stepping environments
+            step = envs.start(schedule)
+            while len(scores) < episodes:
+                if give_up():
+                    return None
+                stacks = history.push(step.observation[:rows], step.first[:rows])
+                actions[:rows] = agent.decide(stacks, rng)
+                envs.send(actions)
+                step = envs.receive()
+                steps += int(np.count_nonzero(step.acted))
+                if ended := tally.add(step):
+                    scores += ended
+                    capped += int((step.truncated & (tally.length >= schedule.max_steps)).sum())
+                driving.add(actions, step, tally.length)
+        return Score.of(np.array(scores), capped, steps, driving.figures())
 
 
-def play(
-    agent: Agent, envs: Batch, schedule: Schedule, give_up: Callable[[], bool] = lambda: False
-) -> Score | None:
-    """Play every episode of the schedule to its end; None if `give_up` says so first."""
-    rows = int(min(envs.size, schedule.episodes))
-    history, tally = History(agent.model, agent.card.interface), Tally(envs.size)
-    rng = stream(schedule.seeds.of(0), "play")
-    actions = np.zeros(
-        (envs.size, agent.card.interface.actions.size), agent.card.interface.actions.dtype
-    )
-    scores: list[float] = []
-    steps = capped = 0
-    with using_threads(1):  # the other cores are stepping environments
-        step = envs.start(schedule)
-        while len(scores) < schedule.episodes:
-            if give_up():
-                return None
-            actions[:rows] = agent.decide(
-                history.push(step.observation[:rows], step.first[:rows]), rng
-            )
-            envs.send(actions)
-            step = envs.receive()
-            steps += int(np.count_nonzero(step.acted))
-            if ended := tally.add(step):
-                scores += ended
-                capped += int(
-                    np.count_nonzero(step.truncated & (tally.length >= schedule.max_steps))
-                )
-    return Score.of(np.array(scores), capped, steps)
+class _Driving:
+    """How smoothly continuous actions move, and in a race how many laps are finished."""
+
+    def __init__(self, interface: Interface, size: int) -> None:
+        self._interface = interface
+        self._before = interface.actions.decode(interface.actions.zeros(size)).reshape(size, -1)
+        self._change, self._pairs, self._laps = np.zeros(self._before.shape[1]), 0, 0
+
+    def add(self, actions: Array, step: Step, lengths: Array) -> None:
+        if self._interface.actions.choices:
+            return
+        now, paired = (
+            self._interface.actions.decode(actions).reshape(self._before.shape),
+            lengths > 1,
+        )
+        self._change += np.abs(now[paired].astype(float) - self._before[paired]).sum(0)
+        self._before, self._pairs = now, self._pairs + int(paired.sum())
+        self._laps += int(
+            (step.terminated & (step.reward > -50)).sum()
+        )  # leaving the field is -100
+
+    def figures(self) -> dict[str, float]:
+        if not self._pairs:
+            return {}
+        change = self._change / self._pairs
+        if not self._interface.racing:
+            return {"action_change_per_step": float(change.mean())}
+        steering = float(change[0] * 50 / self._interface.repeat)
+        return {"laps_finished": self._laps, "steering_change_per_second": steering}

@@ -44,7 +44,7 @@ def training_loop(
     number of workers never changes the result.
     """
     history, tally = History(learner.model, interface), Tally(envs.size)
-    actions = np.zeros((envs.size, interface.actions.size), interface.actions.dtype)
+    actions = interface.actions.zeros(envs.size)
     seconds: dict[str, float] = defaultdict(float)
     clock = time.perf_counter()
 

@@ -26,7 +26,9 @@ def settle(job: Job, parameters: int, cost: StepCost) -> RunSettings:
     device = _device(run.device, job.interface.has_images)
     heavy = device == "cpu" and (job.interface.has_images or parameters > _WORTH_THREADS)
     workers = run.env.workers
-    if workers == "auto":
+    if job.interface.stands_in:
+        workers = 0  # it is compiled, and takes a tenth of the time that learning does
+    elif workers == "auto":
         # An off-policy learner works at the same time as its workers, so it keeps some cores,
         # unless the environments are so slow that it would mostly wait for them.
         envs, spare = job.config.learner.num_envs, cores // 2 if overlap and heavy else cores - 1

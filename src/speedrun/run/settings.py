@@ -24,6 +24,19 @@ class EvalSettings(Settings):
     )
 
 
+class RecoverySettings(Settings):
+    enabled: Auto | bool = setting(
+        "auto", "Go back to the best state after a collapse; auto is on for all but DQN."
+    )
+    patience: int = setting(3, "Poor evaluations in a row that make a collapse.", ge=1)
+    tolerance: float = setting(
+        0.1, "Share of the run's gain that an evaluation must lose to be poor.", ge=0
+    )
+    rate_share: float = setting(
+        0.5, "Share of the learning rate that each recovery keeps.", gt=0, le=1
+    )
+
+
 class RunSettings(Settings):
     algo: str = setting("ppo", "The learner: ppo, dqn, a2c or reinforce.")
     seed: Seed = setting(0, "Decides every random choice.")
@@ -43,3 +56,4 @@ class RunSettings(Settings):
     log_every: int = setting(2000, "Steps between lines of metrics.jsonl.", ge=1)
     env: EnvSettings = EnvSettings()
     eval: EvalSettings = EvalSettings()
+    recovery: RecoverySettings = RecoverySettings()

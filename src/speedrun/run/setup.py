@@ -4,18 +4,18 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from speedrun.algos.learner import Learner
-from speedrun.core.machine import keep_freed_memory, usable_cores
+from speedrun.core.machine import keep_freed_memory
 from speedrun.core.types import Display
 from speedrun.envs.batch import Batch
 from speedrun.envs.interface import Interface
 from speedrun.envs.pool import Pool
-from speedrun.envs.probe import StepCost, probe
-from speedrun.envs.source import Source
+from speedrun.envs.probe import probe
 from speedrun.envs.vector import VectorBatch
 from speedrun.envs.worker import CannotTravel
 from speedrun.run.agent import Agent, AgentCard
 from speedrun.run.config import Config, Job, learner_type
-from speedrun.run.resources import choose_workers, settle
+from speedrun.run.evaluation import Arena
+from speedrun.run.resources import settle
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,10 @@ class Parts:
     learner: Learner
     agent: Agent
     envs: Batch
-    eval_envs: Batch
+    arena: Arena
+    """For the evaluations that pick the best agent."""
+    stock: Arena
+    """For scores. It is the same one, unless a simulator of ours stands in."""
 
 
 def assemble(job: Job, stack: ExitStack, display: Display) -> Parts:
@@ -62,11 +65,10 @@ def assemble(job: Job, stack: ExitStack, display: Display) -> Parts:
     stack.enter_context(closing(envs))
     run = run.but(env=run.env.but(workers=workers))
 
-    most_episodes = max(run.eval.episodes, run.eval.final_episodes)
-    eval_envs = scoring_pool(
-        source, interface, min(run.eval.num_envs, most_episodes), cost, workers > 0
-    )
-    stack.enter_context(closing(eval_envs))
+    arena = Arena(source, interface.for_scoring(stock=False), run.eval.num_envs, stack)
+    stock = arena
+    if interface.stands_in:
+        stock = Arena(source, interface.for_scoring(stock=True), min(run.eval.num_envs, 16), stack)
     card = AgentCard(
         algo=run.algo,
         interface=interface,
@@ -74,16 +76,4 @@ def assemble(job: Job, stack: ExitStack, display: Display) -> Parts:
         choice=settings.choice(),
         eval=run.eval,
     )
-    return Parts(Config(run, settings), interface, learner, Agent(card), envs, eval_envs)
-
-
-def scoring_pool(
-    source: Source, interface: Interface, size: int, cost: StepCost, spread: bool
-) -> Pool:
-    """Scores always come from single stock environments, as in a user's own loop."""
-    # Many rows do not make a cheap step worth a process's start-up.
-    workers = choose_workers(cost, min(size, 16), usable_cores() - 1, join_in=True) if spread else 0
-    try:
-        return Pool(source, interface, size, workers)
-    except CannotTravel:
-        return Pool(source, interface, size)
+    return Parts(Config(run, settings), interface, learner, Agent(card), envs, arena, stock)

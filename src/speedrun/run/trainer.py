@@ -20,6 +20,7 @@ from speedrun.run.interrupts import deferred_interrupts
 from speedrun.run.judge import Judge
 from speedrun.run.loop import training_loop
 from speedrun.run.progress import Progress
+from speedrun.run.recovery import Recovery
 from speedrun.run.resources import using_threads
 from speedrun.run.settings import LENGTHS
 from speedrun.run.setup import Parts
@@ -29,14 +30,13 @@ _SAVE_EVERY = 60.0  # seconds, or more where saving would take over 2% of the ti
 
 
 class Trainer(Stateful):
-    saved: ClassVar[tuple[str, ...]] = ("learner", "progress", "judge", "metrics_size")
+    saved: ClassVar[tuple[str, ...]] = ("learner", "progress", "judge", "recovery", "metrics_size")
 
     def __init__(self, parts: Parts, folder: RunFolder, display: Display, started: float) -> None:
         self.config, self.learner = parts.config, parts.learner
         self.progress = Progress(parts.config.run, started)
-        self.judge = Judge(
-            parts.config.run, parts.agent, parts.learner.model, parts.eval_envs, self._give_up
-        )
+        self.judge = Judge(parts, folder, self._give_up)
+        self.recovery = Recovery(parts.config.run.recovery, parts.learner)
         self.metrics_size = 0
         self._parts, self._folder, self._display = parts, folder, display
         self._interrupted = threading.Event()
@@ -77,7 +77,15 @@ class Trainer(Stateful):
     def describe(self) -> str:
         s = self.config.run
         machine = f"{s.device}, {s.precision}, threads {s.threads}, workers {s.env.workers}"
-        return f"Training {s.algo} on {self._parts.interface} in {self._folder.path} [{machine}]"
+        interface = self._parts.interface
+        text = f"Training {s.algo} on {interface} in {self._folder.path} [{machine}]"
+        if interface.stands_in:
+            text += f"\nScores during training are from {interface.simulator}."
+        return text
+
+    @property
+    def scored_in(self) -> str:
+        return self._parts.stock.interface.simulator
 
     def run(self) -> Run:
         """Train to the end. On Ctrl-C or SIGTERM, save and raise KeyboardInterrupt."""
@@ -98,7 +106,7 @@ class Trainer(Stateful):
             finally:
                 self._save()
             with self._timing("eval"):
-                score = None if self._interrupted.is_set() else self.judge.closing_score(folder)
+                score = None if self._interrupted.is_set() else self.judge.closing_score()
         if score is None:
             self._display.say(
                 f"Saved. Continue with: speedrun resume {shlex.quote(str(folder.path))}"
@@ -108,8 +116,14 @@ class Trainer(Stateful):
         stopped = "until" if self.judge.confirmed else stopped
         run = Run(folder.path, progress.steps, progress.episodes, progress.seconds, score, stopped)
         summary = {key: value for key, value in dataclasses.asdict(run).items() if key != "path"}
+        where = {"trained_in": self._parts.interface.simulator, "scored_in": self.scored_in}
         timing = {"training_seconds": trained, "phases": dict(progress.phases)}
-        folder.write_summary(summary | timing | {"updates": self.learner.updates})
+        folder.write_summary(
+            summary
+            | timing
+            | {"updates": self.learner.updates, "recoveries": self.recovery.count}
+            | where
+        )
         return run
 
     def _train(self) -> str:
@@ -149,14 +163,25 @@ class Trainer(Stateful):
         self._folder.log(self.progress.line() | {"updates": self.learner.updates})
 
     def _review(self) -> None:
+        progress, parts = self.progress, self._parts
         with self._timing("eval"):
-            figures = self.judge.review(
-                self.progress.steps, self.progress.training_score, self._folder
-            )
-        if figures:
-            self._folder.log(
-                {"steps": self.progress.steps, "seconds": round(self.progress.seconds, 3)} | figures
-            )
+            score, fresh = self.judge.review(progress.steps, progress.training_score)
+        if score is None:
+            return
+        line = {"steps": progress.steps, "seconds": round(progress.seconds, 3)}
+        line |= {"eval_score": score.mean, "eval_std": score.std, **score.figures}
+        if fresh:
+            line["confirm_score"] = fresh.mean
+        news = (
+            None
+            if self.judge.confirmed
+            else self.recovery.consider(score, progress.training_score, progress.steps)
+        )
+        if news:
+            self._display.say(news)
+            line["recoveries"] = self.recovery.count
+        where = {"simulator": parts.interface.simulator} if parts.interface.racing else {}
+        self._folder.log({**line, **where})
 
     def _save(self) -> None:
         started = time.monotonic()
