@@ -60,10 +60,15 @@ def test_a_failed_run_exits_1():
     assert result.returncode == 1 and "NaN" in result.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_saves_the_run(number):
     words = ["train", "CartPole-v1", "--steps", "1e9", "--out", "a"]
-    with subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [*COMMAND, *words],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
         while process.poll() is None and not Path("a/metrics.jsonl").exists():
             time.sleep(0.02)
         process.send_signal(number)
@@ -72,6 +77,13 @@ def test_an_interrupt_saves_the_run(number):
     assert "speedrun resume a" in output and "\x1b" not in output
     steps = speedrun.load("a", "last").card.steps
     assert speedrun.resume("a", steps=steps + 100, quiet=True).steps > steps >= 2000
+
+
+def test_a_run_outlives_the_reader_of_its_output():
+    words = ["train", "cartpole", "--steps", "64", "--out", "a"]
+    with subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0 and Path("a/summary.json").exists()
 
 
 def test_help_and_recipes_need_no_heavy_import():

@@ -180,6 +180,23 @@ def test_options_that_ours_lacks_go_to_the_stock_simulator():
         assert not open_env("CarRacing-v3", kwargs=kwargs)[1].stands_in
 
 
+def test_the_recipe_takes_discrete_actions(train):
+    settings = {"env.kwargs.continuous": False, "num_envs": 1, "eval.max_steps": 1}
+    assert speedrun.load(train("carracing", settings, steps=3)).act(np.zeros((96, 96, 3))) in range(
+        5
+    )
+
+
+def test_a_folded_first_tile_is_touched(stock):
+    seed, ours = EpisodeSeeds("test", 77).of(531), gymnasium.make(OURS).unwrapped
+    stock.reset(seed=seed)
+    ours.reset(seed=seed)
+    for _ in range(20):
+        stock.step(np.float32([0, 1, 0]))
+        ours.step(np.float32([0, 1, 0]))
+    assert ours.races[0]["visited"][0] and ours.races[0]["reached"] == stock.tile_visited_count
+
+
 def test_a_run_says_where_its_numbers_are_from_and_can_be_filmed(capsys, tmp_path):
     settings = {
         "num_envs": 4,

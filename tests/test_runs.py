@@ -12,6 +12,7 @@ from pytest import approx
 import speedrun
 from speedrun import UserError
 from speedrun.core.seeding import EpisodeSeeds
+from speedrun.envs.probe import StepCost
 from speedrun.run.files import read_tensors
 from speedrun.run.folder import RunFolder
 from speedrun.run.tables import read_table
@@ -151,6 +152,7 @@ def test_extending_a_run_goes_past_its_target(train):
         ({"settings": {"num_envs": 3}}, "num_envs cannot change"),
         ({"settings": {"network.hidden": [3]}}, "network cannot change"),
         ({"steps": 5}, "total"),
+        ({"settings": {"steps": None}}, "needs a length"),
         ({"minutes": -1}, "minutes cannot be"),
         ({"env": "Acrobot-v1"}, "spaces of Acrobot-v1"),
     ],
@@ -161,6 +163,35 @@ def test_a_refused_resume_changes_nothing(train, options, message):
     with pytest.raises(UserError, match=message):
         speedrun.resume(run, **options)
     assert {path: path.read_bytes() for path in run.path.rglob("*.*")} == before
+
+
+def test_a_changed_environment_gets_its_best_agent_afresh(train):
+    run = train(Counter, {"eval.every": 100}, until=3, steps=500)
+    changed = speedrun.resume(run, env=Counter, settings={"env.kwargs.reward": 0.5}, quiet=True)
+    assert (changed.stopped, changed.score.mean) == ("steps", 1.5)
+    assert speedrun.evaluate(run, env=Counter).mean == 1.5
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "a2c", "reinforce"])
+def test_training_scores_are_those_of_single_episodes(train, algo):
+    lines = metrics(train(Counter, {"log_every": 50}, algo=algo, steps=500).path)
+    assert {line["score"] for line in lines if "score" in line} == {3}
+
+
+def test_editing_the_env_file_does_not_reach_a_run(train, tmp_path):
+    (tmp_path / "edited.py").write_text(
+        "from probes import Counter\n"
+        "def make():\n"
+        "    open(__file__, 'w').write('half a li')\n"
+        "    return Counter()\n"
+    )
+    assert train("edited.py:make", {"env.workers": 1}, steps=50).score.mean == 3
+
+
+def test_slow_episodes_shorten_the_closing_evaluations(train, monkeypatch):
+    monkeypatch.setattr("speedrun.run.evaluation.probe", lambda *_: StepCost(1.0, False))
+    run = train(Counter, {"eval.final_episodes": 100}, steps=96)
+    assert run.score.episodes == 6  # of 3 seconds each
 
 
 def test_one_writer_at_a_time(train):

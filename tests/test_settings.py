@@ -50,6 +50,7 @@ from speedrun.run.config import new_job
             "lacks an option",
         ),
         ("Pendulum-v1", {"algo": "dqn"}, "DQN needs one Discrete action"),
+        ("pong", {"env.kwargs.max_episode_steps": 50}, "max_num_frames_per_episode"),
         ("pong", {"env.image.size": [8, 8]}, "too small"),
         ("pong", {"env.atari.actions": [0, 2]}, "among this game's"),
     ],
@@ -81,10 +82,17 @@ def test_an_id_gets_its_tuned_recipe_and_keeps_its_protocol():
     assert sticky.source.id == "ALE/Pong-v5"
 
 
-def test_a_printed_recipe_is_a_settings_file(tmp_path):
-    (tmp_path / "mine.toml").write_text(speedrun.recipes("cartpole-reinforce"))
-    mine = new_job("CartPole-v1", tmp_path / "mine.toml", {})
-    assert mine.config == new_job("cartpole-reinforce", None, {}).config
+@pytest.mark.parametrize("name", ["cartpole-reinforce", "carracing-beta-ppo"])
+def test_a_printed_recipe_is_a_settings_file(tmp_path, name):
+    (tmp_path / "mine.toml").write_text(speedrun.recipes(name))
+    recipe = new_job(name, None, {})
+    assert new_job(recipe.source.id, tmp_path / "mine.toml", {}).config == recipe.config
+
+
+def test_the_example_in_the_python_page_runs(capsys):
+    page = (Path(__file__).parents[1] / "docs/python.md").read_text()
+    exec(page.split("```python")[1].split("```")[0].replace("20_000", "500"), {})
+    assert "probabilities" in capsys.readouterr().out
 
 
 def test_the_settings_page_is_current():

@@ -168,18 +168,20 @@ def watch(
     with closing(
         open_rendering(source, interface, "human" if video is None else "rgb_array")
     ) as game:
-        scores = episode(agent, game, seed, step_cap(agent, interface))
-        if video is None:
-            return deque(scores, 1)[0]
-        latest: deque[float] = deque(maxlen=1)
+        score = 0.0
 
         def frames() -> Iterator[Any]:
-            for score in scores:
-                latest.append(score)
-                yield game.render()
+            nonlocal score
+            cap = step_cap(agent, interface)
+            for so_far, picture in episode(agent, game, seed, cap, film=video is not None):
+                score = so_far
+                yield picture
 
-        write_video(_path(video), frames(), frames_per_second(game, interface))
-        return latest[0]
+        if video is None:
+            deque(frames(), maxlen=0)
+        else:
+            write_video(_path(video), frames(), frames_per_second(game, interface))
+    return score
 
 
 def load(path: PathLike | Run, which: Which = "best") -> "Agent":

@@ -22,7 +22,7 @@ from speedrun.ops.values import Dueling, q_target
 
 
 class DQNSettings(LearnerSettings):
-    fixed: ClassVar[tuple[str, ...]] = (*LearnerSettings.fixed, "capacity", "dueling")
+    fixed: ClassVar[tuple[str, ...]] = (*LearnerSettings.fixed, "capacity", "dueling", "warmup")
 
     batch_size: int = setting(64, "Transitions in each update.", ge=1, le=2**20)
     capacity: int = setting(100_000, "Steps that replay holds.", ge=1)

@@ -1,12 +1,12 @@
 """Loading the code that a user names as `path/file.py:Name`."""
 
-import importlib.util
 import sys
 import traceback
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from speedrun.core.errors import UserError, did_you_mean, one_line
 
@@ -15,35 +15,43 @@ def names_a_file(target: str) -> bool:
     return target.endswith(".py") or ".py:" in target
 
 
-def load_object(target: str) -> Any:
-    """The callable `Name` of `path/file.py:Name`. The file can import its neighbours."""
-    file, _, name = target.rpartition(":")
-    if not file.endswith(".py"):
-        raise UserError(f"Name what to call in that file, as in {target}:MyEnv.")
-    module = _import(Path(file).expanduser().resolve())
-    found = getattr(module, name, None)
-    if not callable(found):
-        hint = did_you_mean(name, (key for key, value in vars(module).items() if callable(value)))
-        raise UserError(f"{file} has no class or function {name!r}.{hint}")
-    return found
+@dataclass(frozen=True)
+class UserCode:
+    """The file's text is read once, so editing it during a run changes nothing, in any process."""
 
+    path: Path
+    name: str
+    text: bytes
 
-def _import(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UserError(f"There is no file {path}.")
-    # Not the file's own name, which may be that of an installed module.
-    name = f"_speedrun_{zlib.crc32(bytes(path) + path.read_bytes()):x}"
-    if name in sys.modules:
+    @classmethod
+    def read(cls, target: str) -> Self:
+        file, _, name = target.rpartition(":")
+        if not file.endswith(".py"):
+            raise UserError(f"Name what to call in that file, as in {target}:MyEnv.")
+        path = Path(file).expanduser().resolve()
+        if not path.is_file():
+            raise UserError(f"There is no file {path}.")
+        code = cls(path, name, path.read_bytes())
+        found = {key for key, value in vars(code._module()).items() if callable(value)}
+        if name not in found:
+            raise UserError(f"{file} has no class or function {name!r}.{did_you_mean(name, found)}")
+        return code
+
+    def __call__(self, **kwargs: Any) -> Any:
+        return getattr(self._module(), self.name)(**kwargs)
+
+    def _module(self) -> ModuleType:
+        # Not the file's own name, which may be that of an installed module.
+        name, file = f"_speedrun_{zlib.crc32(bytes(self.path) + self.text):x}", str(self.path)
+        if name not in sys.modules:
+            sys.modules[name] = module = ModuleType(name)
+            module.__file__ = file
+            sys.path.append(str(self.path.parent))  # so that it can import its neighbours
+            try:
+                exec(compile(self.text, file, "exec"), vars(module))
+            except Exception as error:
+                del sys.modules[name]
+                frames = traceback.extract_tb(error.__traceback__)
+                lines = "".join(f", line {f.lineno}" for f in frames[::-1] if f.filename == file)
+                raise UserError(f"Cannot import {file}{lines}: {one_line(error)}") from error
         return sys.modules[name]
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    sys.path.append(str(path.parent))
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        del sys.modules[name]
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = "".join(f", line {f.lineno}" for f in frames[::-1] if f.filename == str(path))
-        raise UserError(f"Cannot import {path}{lines}: {one_line(error)}") from error
-    return module

@@ -40,7 +40,9 @@ class Interface(Settings):
                 if not hasattr(env, name):
                     raise UserError(f"{source.id} has no {name}: set it in __init__.")
             time_limit = env.spec.max_episode_steps if env.spec else None
-            atari = source.is_atari and time_limit is None and _is_screen_and_joystick(env)
+            atari = source.is_atari and _is_screen_and_joystick(env)
+            if atari and time_limit:
+                raise UserError("Limit an Atari game with env.kwargs.max_num_frames_per_episode.")
             image = settle_image(env.observation_space, settings.image, atari)
             atari = atari and image.layout != "none"
             stack = 4 if atari else 1 if image.layout == "none" else 2

@@ -11,7 +11,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from speedrun.core.errors import RunError, SpeedrunError, UserError, did_you_mean, one_line
-from speedrun.core.imports import load_object, names_a_file
+from speedrun.core.imports import UserCode, names_a_file
 
 Env = gymnasium.Env[Any, Any]
 Target = str | Callable[..., Env]
@@ -39,13 +39,12 @@ class Source:
         if not isinstance(target, str):
             raise UserError(f"The target must be a name or a callable, not {target!r:.60}.")
         if names_a_file(target):
-            load_object(target)
-            return cls(target)
+            return cls(target, factory=UserCode.read(target))
         module, _, name = target.rpartition(":")
         if module:
             try:
                 importlib.import_module(module)
-            except (ImportError, TypeError) as error:
+            except Exception as error:
                 raise UserError(f"Cannot import {module!r}: {one_line(error)}") from error
         if name not in gymnasium.registry:
             register_atari()
@@ -78,7 +77,8 @@ class Source:
             if self.spec is not None:
                 env = gymnasium.make(self.spec, **kwargs)
             else:
-                env = (self.factory or load_object(self.id))(**kwargs)
+                assert self.factory is not None
+                env = self.factory(**kwargs)
         except SpeedrunError:
             raise
         except Exception as error:

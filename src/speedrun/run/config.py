@@ -13,7 +13,7 @@ from speedrun.envs.settings import EnvSettings
 from speedrun.envs.source import Source, Target, names_code
 from speedrun.run import cookbook
 from speedrun.run.settings import LENGTHS, RunSettings
-from speedrun.run.tables import Table, layer
+from speedrun.run.tables import Table, layer, read_table
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class Job:
     source: Source
     interface: Interface
 
+    def __post_init__(self) -> None:
+        if all(getattr(self.config.run, length) is None for length in LENGTHS):
+            raise UserError("A run needs a length: steps, episodes or minutes.")
+
 
 def learner_type(algo: object) -> type[Learner]:
     if not isinstance(algo, str) or algo not in LEARNERS:
@@ -64,31 +68,32 @@ def learner_type(algo: object) -> type[Learner]:
 
 def new_job(target: Target, file: Path | None, flags: Table) -> Job:
     """Lay the defaults, the recipe, the settings file and the flags over each other."""
+    named_recipe = isinstance(target, str) and target in cookbook.recipe_files()
     recipe = cookbook.recipe_for(target) if isinstance(target, str) else {}
-    given = layer(cookbook.read_settings(file) if file else {}, flags)
-    if recipe and given.get("algo") not in (
-        None,
-        recipe["algo"],
-    ):  # its settings were made for another learner
-        recipe = {"env": {"id": recipe["env"]["id"]}}
-    table = layer(recipe, given)
-    asked = Config.parse(table).run
-    env = asked.env
-    if isinstance(target, str) and target in cookbook.recipe_files():
-        if names_code(env.id) and "id" not in flags.get("env", {}):
+    from_file = read_table(file) if file else {}
+    is_recipe = from_file.pop("about", None) is not None
+    given = layer(from_file, flags)
+    if recipe and (is_recipe or given.get("algo", recipe["algo"]) != recipe["algo"]):
+        recipe = {"env": {"id": recipe["env"]["id"]}}  # the rest was made for something else
+    asked = Config.parse(layer(recipe, given)).run
+    if named_recipe:
+        target = asked.env.id
+        if names_code(target) and "id" not in flags.get("env", {}):
             raise UserError(
-                f"{file} names code to run, so name it yourself: speedrun train {env.id}"
+                f"{file} names code to run, so name it yourself: speedrun train {target}"
             )
-        target = env.id
     elif "id" in flags.get("env", {}):
         raise UserError("env.id changes a recipe's environment; here the target already names one.")
     source = Source.find(target, cookbook.recipe_files())
-    interface = Interface.of(source, env)
+    interface = Interface.of(source, asked.env)
+    if interface.action_space["type"] != "Box" and recipe.get("policy") in ("beta", "gaussian"):
+        # An option has made the actions discrete, so the recipe's ways with real ones must go.
+        recipe = layer(recipe, {"policy": "auto", "smoothness": 0, "env": {"paired_actions": []}})
+        interface = Interface.of(source, Config.parse(layer(recipe, given)).run.env)
     defaults = cookbook.defaults(asked.algo, interface.has_images, interface.atari)
-    config = Config.parse(layer(defaults, table)).but(env=interface.env)
-    if all(getattr(config.run, length) is None for length in LENGTHS):
-        raise UserError("A run needs a length: steps, episodes or minutes.")
-    return Job(config, source, interface)
+    return Job(
+        Config.parse(layer(defaults, recipe, given)).but(env=interface.env), source, interface
+    )
 
 
 def continued_job(saved: Table, flags: Table, env: Target | None, line: str) -> Job:

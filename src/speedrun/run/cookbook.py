@@ -25,18 +25,18 @@ def recipe_text(name: str) -> str:
     return recipe_files()[name].read_text("utf-8")
 
 
-def read_settings(path: Path) -> Table:
-    """The settings in a recipe or a user's file. `[about]` is for people, and is left out."""
+def _settings_in(path: Path) -> Table:
+    """A recipe without its `[about]`, which is for people."""
     return {key: value for key, value in read_table(path).items() if key != "about"}
 
 
 def recipe_for(target: str) -> Table:
     """The recipe of that name, or the one that is tuned for that id, or an empty table."""
     if target in recipe_files():
-        return read_settings(recipe_files()[target])
+        return _settings_in(recipe_files()[target])
     for path in recipe_files().values():
         if target in read_table(path)["about"].get("tuned_for", ()):
-            return layer(read_settings(path), {"env": {"id": target}})
+            return layer(_settings_in(path), {"env": {"id": target}})
     return {}
 
 

@@ -1,4 +1,4 @@
-"""Turning Ctrl-C and SIGTERM into a request to stop at the next safe point."""
+"""Turning Ctrl-C, SIGTERM and a closed terminal into a request to stop at the next safe point."""
 
 import contextlib
 import signal
@@ -18,8 +18,9 @@ def deferred_interrupts() -> Iterator[threading.Event]:
 
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(
-                    signal.signal, number, signal.signal(number, handle) or signal.SIG_DFL
-                )
+            for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+                number = getattr(signal, name, None)  # Windows has no SIGHUP
+                if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
+                    before = signal.signal(number, handle)
+                    stack.callback(signal.signal, number, before or signal.SIG_DFL)
         yield asked

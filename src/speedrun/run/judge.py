@@ -1,7 +1,6 @@
 """The evaluations of a run in progress: they keep the best agent and confirm a target."""
 
 import dataclasses
-import time
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -9,10 +8,11 @@ from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.state import Stateful
 from speedrun.core.types import Score
 from speedrun.run.agent import Agent
+from speedrun.run.evaluation import Arena
 from speedrun.run.folder import RunFolder
 from speedrun.run.setup import Parts
 
-_CLOSING_SECONDS = 18
+_LAST_REVIEW_SECONDS, _CLOSING_SECONDS = 8, 18
 
 
 class Judge(Stateful):
@@ -22,6 +22,7 @@ class Judge(Stateful):
         "fresh_episodes",
         "confirmed",
         "greedy",
+        "episode_steps",
     )
 
     def __init__(self, parts: Parts, folder: RunFolder, give_up: Callable[[], bool]) -> None:
@@ -34,7 +35,8 @@ class Judge(Stateful):
         self.best_score: float | None = None
         self.confirmed: dict[str, Any] | None = None
         """The fields of the Score that confirmed `until`."""
-        self._seconds_per_episode = self._steps_per_episode = 0.0
+        self.episode_steps = 0.0
+        """The mean length of an episode, as far as it is known."""
 
     def current_agent(self, steps: int) -> Agent:
         """The run's one Agent, given the learner's present weights."""
@@ -44,11 +46,16 @@ class Judge(Stateful):
         agent.greedy = self.greedy if greedy == "auto" else greedy
         return agent
 
-    def review(self, steps: int, training_score: float | None) -> tuple[Score | None, Score | None]:
+    def review(
+        self, steps: int, training_score: float | None, hurry: bool
+    ) -> tuple[Score | None, Score | None]:
         """Score the present weights, and keep them if they are the best. Gives that score, and
-        the one on fresh seeds if `until` called for it."""
+        the one on fresh seeds if `until` called for it. With `hurry`, slow episodes are few."""
         agent, settings = self.current_agent(steps), self.settings
-        score, fresh = self._select(agent, training_score), None
+        episodes = settings.eval.episodes
+        if hurry:
+            episodes = self._affordable(self._parts.arena, episodes, _LAST_REVIEW_SECONDS)
+        score, fresh = self._select(agent, training_score, episodes), None
         if score is None:
             return None, None
         if settings.until is not None and score.mean >= settings.until:
@@ -57,9 +64,7 @@ class Judge(Stateful):
             if fresh and fresh.mean - fresh.standard_error >= settings.until:
                 self.confirmed = dataclasses.asdict(fresh)
         if self.confirmed or self.best_score is None or score.mean >= self.best_score:
-            self.best_score = score.mean
-            agent.card = agent.card.but(selection_score=score.mean)
-            agent.save(self._folder.best)
+            self._keep(agent, score)
         # Long episodes space evaluations out, so that most steps go to training.
         spent = score.steps + (fresh.steps if fresh else 0)
         self.judged_at, self.due_at = steps, steps + max(settings.eval.every, spent)
@@ -69,30 +74,46 @@ class Judge(Stateful):
         """The best agent on seeds that played no part in picking it; fewer if they are slow."""
         if self.confirmed:
             return Score(**self.confirmed)
-        stock, seconds = self._parts.stock, self._seconds_per_episode
-        if stock is not self._parts.arena:
-            seconds = self._steps_per_episode * stock.cost.seconds / (1 + stock.workers)
-        affordable = max(int(_CLOSING_SECONDS / max(seconds, 1e-9)), 2)
-        episodes = min(self.settings.eval.final_episodes, affordable)
+        episodes = self._affordable(
+            self._parts.stock, self.settings.eval.final_episodes, _CLOSING_SECONDS
+        )
         return self._play_fresh(Agent.load(self._folder.best), episodes)
 
-    def _select(self, agent: Agent, training_score: float | None) -> Score | None:
+    def rescore_best(self) -> None:
+        """After a change of environment or of scoring, so that old and new compare fairly."""
+        agent, old = self._parts.agent, Agent.load(self._folder.best)
+        agent.model.load_state_dict(old.model.state_dict())
+        agent.card = agent.card.but(steps=old.card.steps)
+        self.confirmed, self.judged_at, self.due_at = None, -1, 0
+        if score := self._select(agent, old.card.selection_score, self.settings.eval.episodes):
+            self._keep(agent, score)
+
+    def _keep(self, agent: Agent, score: Score) -> None:
+        self.best_score = score.mean
+        agent.card = agent.card.but(selection_score=score.mean)
+        agent.save(self._folder.best)
+
+    def _affordable(self, arena: Arena, episodes: int, seconds: float) -> int:
+        side_by_side = 1 + arena.workers
+        each = max(self.episode_steps * arena.cost.seconds, 1e-9)
+        return min(episodes, max(int(seconds / each) * side_by_side, 2))
+
+    def _select(self, agent: Agent, training_score: float | None, episodes: int) -> Score | None:
         """The seeds are the same each time, so agents are compared on equal terms.
 
         A greedy agent can go round in circles where a sampling one gets through. So with
         greedy="auto", one that does worse than training did is given a try at sampling too.
         """
         settings, seeds = self.settings.eval, EpisodeSeeds("select", self.settings.seed)
-        agent.greedy, started = settings.greedy is not False, time.perf_counter()
-        score = self._parts.arena.play(agent, seeds, settings.episodes, self._give_up)
+        agent.greedy = settings.greedy is not False
+        score = self._parts.arena.play(agent, seeds, episodes, self._give_up)
         if score is None:
             return None
-        self._seconds_per_episode = (time.perf_counter() - started) / score.episodes
-        self._steps_per_episode = score.steps / score.episodes
+        self.episode_steps = score.steps / score.episodes
         bar = training_score if settings.greedy == "auto" else None
         if bar is not None and score.mean + score.standard_error < bar:
             agent.greedy = False
-            sampled = self._parts.arena.play(agent, seeds, settings.episodes, self._give_up)
+            sampled = self._parts.arena.play(agent, seeds, episodes, self._give_up)
             if sampled and sampled.mean - sampled.standard_error > score.mean:
                 score = sampled
             agent.greedy = score is not sampled

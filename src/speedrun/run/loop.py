@@ -59,9 +59,10 @@ def training_loop(
         return stacks
 
     def start() -> torch.Tensor:
-        if learner.whole_episodes is None:
-            return remember(envs.start(Schedule(seeds())))
-        return remember(envs.start(Schedule(seeds(), envs.size, learner.whole_episodes)))
+        limits = () if learner.whole_episodes is None else (envs.size, learner.whole_episodes)
+        step = envs.start(Schedule(seeds(), *limits))
+        tally.add(step)
+        return remember(step)
 
     def learn() -> dict[str, float]:
         with using_threads(threads), torch.enable_grad():

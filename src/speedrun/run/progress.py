@@ -1,5 +1,6 @@
 """How far a run has come: its counts, its clock and its limits."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection
@@ -51,7 +52,7 @@ class Progress(Stateful):
         """
         s, counts = self.settings, {"steps": self.steps, "episodes": self.episodes}
         for name in counts.keys() & changed:
-            if getattr(s, name) < counts[name]:
+            if (getattr(s, name) or math.inf) < counts[name]:
                 raise UserError(f"{name} is the run's total, and it has {counts[name]:,} already.")
         spent = [name for name, share in self._shares().items() if share >= 1 and name in counts]
         if "minutes" in changed and s.minutes:

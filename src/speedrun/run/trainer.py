@@ -40,7 +40,7 @@ class Trainer(Stateful):
         self.metrics_size = 0
         self._parts, self._folder, self._display = parts, folder, display
         self._interrupted = threading.Event()
-        self._closing = False
+        self._closing = self._stale_scores = False
         self._save_at = self._show_at = 0.0
 
     def restore(self, changed: Collection[str]) -> None:
@@ -64,7 +64,10 @@ class Trainer(Stateful):
         elif last and last.steps:
             raise UserError(f"{folder.checkpoint} is missing, so this run cannot be resumed.")
         if folder.best.exists():  # which may be newer than the checkpoint
-            self.judge.best_score = Agent.load(folder.best).card.selection_score
+            best, env = Agent.load(folder.best).card, self.config.run.env
+            self.judge.best_score = best.selection_score
+            moved = (best.interface.env.id, best.interface.env.kwargs) != (env.id, env.kwargs)
+            self._stale_scores = moved or "eval" in changed
         else:
             self.judge.judged_at = -1
         settings = self.progress.renew_limits(changed)
@@ -96,13 +99,18 @@ class Trainer(Stateful):
         with deferred_interrupts() as self._interrupted:
             if not folder.last.exists():
                 self.judge.current_agent(progress.steps).save(folder.last)
+            if self._stale_scores:
+                self.judge.rescore_best()
+                self.recovery = Recovery(self.config.run.recovery, self.learner)
             stopped = self._train()
             self._closing, trained = True, progress.seconds
             if progress.steps > progress.logged_at:
                 self._log()
             try:
                 if self.judge.judged_at != progress.steps:
-                    self._review()
+                    typical = progress.steps / max(progress.episodes, self._parts.envs.size)
+                    self.judge.episode_steps = self.judge.episode_steps or typical
+                    self._review(hurry=stopped == "minutes")
             finally:
                 self._save()
             with self._timing("eval"):
@@ -162,10 +170,10 @@ class Trainer(Stateful):
     def _log(self) -> None:
         self._folder.log(self.progress.line() | {"updates": self.learner.updates})
 
-    def _review(self) -> None:
+    def _review(self, hurry: bool = False) -> None:
         progress, parts = self.progress, self._parts
         with self._timing("eval"):
-            score, fresh = self.judge.review(progress.steps, progress.training_score)
+            score, fresh = self.judge.review(progress.steps, progress.training_score, hurry)
         if score is None:
             return
         line = {"steps": progress.steps, "seconds": round(progress.seconds, 3)}

@@ -1,8 +1,10 @@
 """One episode of the stock environment, played as any user's loop would play it."""
 
+import traceback
 from collections.abc import Iterator
+from typing import Any
 
-from speedrun.core.errors import UserError
+from speedrun.core.errors import RunError, UserError
 from speedrun.envs.interface import Interface
 from speedrun.envs.source import Env, Source
 from speedrun.run.agent import Agent
@@ -21,13 +23,19 @@ def frames_per_second(env: Env, interface: Interface) -> float:
     return 60 if console else float(env.metadata.get("render_fps") or 30)
 
 
-def episode(agent: Agent, env: Env, seed: int, max_steps: float) -> Iterator[float]:
-    """Yields the score so far after the reset and after every `env.step`."""
-    observation, info = env.reset(seed=seed)
-    agent.reset(seed)
-    score, frames, over = 0.0, 0, False
-    yield score
-    while not over and frames < max_steps * agent.card.interface.repeat:
-        observation, reward, terminated, truncated, info = env.step(agent.act(observation, info))
-        score, frames, over = score + float(reward), frames + 1, terminated or truncated
-        yield score
+def episode(
+    agent: Agent, env: Env, seed: int, max_steps: float, film: bool
+) -> Iterator[tuple[float, Any]]:
+    """After the reset and each `env.step`, yields the score so far and, with `film`, a picture."""
+    try:
+        observation, info = env.reset(seed=seed)
+        agent.reset(seed)
+        score, frames, over = 0.0, 0, False
+        yield score, env.render() if film else None
+        while not over and frames < max_steps * agent.card.interface.repeat:
+            action = agent.act(observation, info)
+            observation, reward, terminated, truncated, info = env.step(action)
+            score, frames, over = score + float(reward), frames + 1, terminated or truncated
+            yield score, env.render() if film else None
+    except Exception as error:
+        raise RunError(f"{agent.env_id}: {error}\n{traceback.format_exc()}") from None

@@ -1,6 +1,7 @@
 """Progress in a terminal: a live panel, or plain lines where the output is a file or a pipe."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -56,7 +57,10 @@ class Lines:
             self.say(" | ".join([f"{status.done:4.0%}", *cells]))
 
     def say(self, text: str) -> None:
-        print(text, flush=True)
+        try:
+            print(text, flush=True)
+        except BrokenPipeError:  # the reader has gone, as after `| head`: the run goes on
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class Panel:

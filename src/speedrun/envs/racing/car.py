@@ -141,21 +141,27 @@ def _touch_tiles(race: Race, cos: float, sin: float, front_cos: float, front_sin
 
 @compiled
 def _overlaps(race: Race, tile: int, x: float, y: float, cos: float, sin: float) -> bool:
-    """Whether a wheel at (x, y) touches a tile: so it does if no side of either parts them."""
-    low_u = low_v = 1e9
-    high_u = high_v = -1e9
-    last_u = last_v = 0.0
-    for number in range(5):
-        px, py = corner(race, tile, number % 4, -HALF_ROAD, HALF_ROAD)
-        u, v = cos * (px - x) + sin * (py - y), cos * (py - y) - sin * (px - x)
-        if number:
-            out_u, out_v = last_v - v, u - last_u  # corners run clockwise
-            reach = HALF_TYRE * abs(out_u) + WHEEL_RADIUS * abs(out_v)
-            if -(u * out_u + v * out_v) > reach + _SKIN * math.sqrt(out_u**2 + out_v**2):
-                return False
-        low_u, high_u, low_v, high_v = min(low_u, u), max(high_u, u), min(low_v, v), max(high_v, v)
-        last_u, last_v = u, v
-    return max(low_u, -high_u) <= HALF_TYRE + _SKIN and max(low_v, -high_v) <= WHEEL_RADIUS + _SKIN
+    """Whether a wheel at (x, y) touches the convex hull of a tile's corners, as in Box2D: so it
+    does if no line parts them. Tile 0 can be folded over, so the diagonals are tried too."""
+    u0, v0 = _from_wheel(race, tile, 0, x, y, cos, sin)
+    u1, v1 = _from_wheel(race, tile, 1, x, y, cos, sin)
+    u2, v2 = _from_wheel(race, tile, 2, x, y, cos, sin)
+    u3, v3 = _from_wheel(race, tile, 3, x, y, cos, sin)
+    sides = ((v1 - v0, u0 - u1), (v3 - v2, u2 - u3), (v2 - v1, u1 - u2), (v0 - v3, u3 - u0))
+    for a, b in (*sides, (1.0, 0.0), (0.0, 1.0), (v2 - v0, u0 - u2), (v3 - v1, u1 - u3)):
+        p0, p1, p2, p3 = a * u0 + b * v0, a * u1 + b * v1, a * u2 + b * v2, a * u3 + b * v3
+        reach = HALF_TYRE * abs(a) + WHEEL_RADIUS * abs(b) + _SKIN * math.sqrt(a * a + b * b)
+        if min(p0, p1, p2, p3) > reach or max(p0, p1, p2, p3) < -reach:
+            return False
+    return True
+
+
+@compiled
+def _from_wheel(
+    race: Race, tile: int, number: int, x: float, y: float, cos: float, sin: float
+) -> tuple[float, float]:
+    px, py = corner(race, tile, number, -HALF_ROAD, HALF_ROAD)
+    return cos * (px - x) + sin * (py - y), cos * (py - y) - sin * (px - x)
 
 
 def put_on_start(race: Race, start: Array) -> None:
