@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 PIP = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test lint bench
 
 demo: $(VENV)/base.stamp
-	$(VENV)/bin/speedrun train cartpole --until 475
+	$(VENV)/bin/speedrun train carracing --minutes 3 --out $(DEMO)
+	$(VENV)/bin/speedrun watch $(DEMO) --video $(DEMO)/lap.mp4
 
 test: $(VENV)/dev.stamp
 	$(VENV)/bin/pytest

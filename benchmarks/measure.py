@@ -51,7 +51,7 @@ def train(folder: Path, recipe: str, *options: object) -> dict[str, Any]:
 def stock_score(run: str, episodes: int, noops: int = 0) -> float:
     """The mean in a plain Gymnasium loop. No run trains on, or is picked on, such small seeds."""
     agent = speedrun.load(run)
-    env = gymnasium.make(("ale_py:" if noops else "") + agent.env_id, **agent.env_kwargs)
+    env = gymnasium.make(agent.env_id, **agent.env_kwargs)
     scores = []
     for seed in range(episodes):
         observation, info = env.reset(seed=seed)

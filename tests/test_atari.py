@@ -1,5 +1,8 @@
 """Our Atari path against the stock environment."""
 
+import subprocess
+import sys
+
 import gymnasium
 import numpy as np
 import pytest
@@ -90,3 +93,9 @@ def test_an_agent_in_a_plain_loop_sees_what_training_saw(train, recipe):
         frame = simulator.step(action)[0]
         taken.add(env.unwrapped.get_action_meanings()[action])
     assert taken == {"NOOP", "RIGHT", "LEFT"} if recipe == "pong-nature-dqn" else len(taken) == 6
+
+
+def test_a_loaded_agent_makes_its_id_known(train):
+    run = train("pong", {"num_envs": 1, "eval.max_steps": 1}, steps=1)
+    program = "import sys, gymnasium, speedrun; gymnasium.make(speedrun.load(sys.argv[1]).env_id)"
+    assert subprocess.run([sys.executable, "-c", program, run.path]).returncode == 0

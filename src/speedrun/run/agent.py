@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import gymnasium
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from speedrun.core.errors import UserError, one_line
 from speedrun.core.settings import Settings
 from speedrun.core.types import Array
 from speedrun.envs.interface import Interface
+from speedrun.envs.source import names_code, register_atari
 from speedrun.explore.policies import ChoiceSettings, choose
 from speedrun.memory.history import History
 from speedrun.nets.models import ActorCritic, Blueprint
@@ -64,7 +66,10 @@ class Agent:
 
     @property
     def env_id(self) -> str:
-        return self.card.interface.env.id
+        env_id = self.card.interface.env.id
+        if env_id not in gymnasium.registry and not names_code(env_id):
+            register_atari()  # so that `gymnasium.make(agent.env_id)` works with no other import
+        return env_id
 
     @property
     def env_kwargs(self) -> dict[str, Any]:

@@ -90,7 +90,9 @@ def new_job(target: Target, file: Path | None, flags: Table) -> Job:
         # An option has made the actions discrete, so the recipe's ways with real ones must go.
         recipe = layer(recipe, {"policy": "auto", "smoothness": 0, "env": {"paired_actions": []}})
         interface = Interface.of(source, Config.parse(layer(recipe, given)).run.env)
-    defaults = cookbook.defaults(asked.algo, interface.has_images, interface.atari)
+    defaults = cookbook.defaults(
+        asked.algo, interface.has_images, interface.atari, interface.stands_in
+    )
     return Job(
         Config.parse(layer(defaults, recipe, given)).but(env=interface.env), source, interface
     )
