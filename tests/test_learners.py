@@ -154,6 +154,28 @@ def test_target_updates(learn, rule, moved):
     assert target.numpy() == approx((start + moved * (online - start)).numpy(), abs=1e-6)
 
 
+def test_an_averaged_agent_has_the_mean_of_the_weights(learn):
+    def state(steps):
+        run = learn(
+            lambda: Counter(100),
+            "dqn",
+            steps=steps,
+            num_envs=1,
+            warmup=9,
+            update_every=1,
+            final_rate_share=1,
+            average=50,
+            **{"explore.anneal": "none"},
+        )
+        tensors, _ = read_tensors(run.path / "checkpoint/state.safetensors", "checkpoint")
+        played = [p.numpy().ravel() for p in speedrun.load(run, "last").model.parameters()]
+        return tensors["learner.weights.vector"].numpy(), np.concatenate(played)
+
+    (first, _), (second, played) = state(11), state(12)
+    assert np.abs(first - second).max() > 1e-3
+    assert played == approx((first + second) / 2, abs=1e-6)
+
+
 def test_cartpole_is_solved(train):
     run = train("CartPole-v1", {"eval.final_episodes": 30}, until=475)
     assert run.stopped == "until"

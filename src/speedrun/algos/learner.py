@@ -23,7 +23,7 @@ from speedrun.ops.schedules import linear
 class LearnerSettings(Settings):
     """Defaults are for vector observations. `run/defaults.toml` has those for other tasks."""
 
-    fixed: ClassVar[tuple[str, ...]] = ("num_envs", "optimizer", "network")
+    fixed: ClassVar[tuple[str, ...]] = ("num_envs", "optimizer", "average", "network")
     """What shapes the saved state, so that `resume` cannot change it."""
 
     num_envs: int = setting(16, "Copies of the environment that step together.", ge=1, le=16384)
@@ -37,6 +37,9 @@ class LearnerSettings(Settings):
     adam_epsilon: float = setting(1e-8, "Added to Adam's denominator.", gt=0)
     max_grad_norm: float = setting(
         math.inf, "Longer gradients are scaled down to this length.", gt=0, allow_inf_nan=True
+    )
+    average: int = setting(
+        0, "If not 0, the agent's weights are a running mean over about this many updates.", ge=0
     )
     network: NetworkSettings = NetworkSettings()
 
@@ -55,6 +58,7 @@ class Learner(Stateful):
     saved: ClassVar[tuple[str, ...]] = (
         "model",
         "weights",
+        "agent_weights",
         "optimizer",
         "timeline",
         "rng",
@@ -71,6 +75,10 @@ class Learner(Stateful):
         self.settings: LearnerSettings = settings
         self.model = model
         self.weights = Weights(model)
+        self.agent_weights = self.weights.vector
+        """What the agent plays with: the learned weights, or their mean, which has less noise."""
+        if settings.average:
+            self.agent_weights = self.agent_weights.clone()
         self.rng = stream(seed, "learner")
         self.steps = self.updates = 0
         self.rate_share = 1.0
@@ -106,4 +114,9 @@ class Learner(Stateful):
         """One optimiser step at the scheduled rate. Returns the loss."""
         self.updates += 1
         rate = self.settings.learning_rate * linear(1, self.settings.final_rate_share, done)
-        return self.optimizer.minimize(loss, rate * self.rate_share)
+        value = self.optimizer.minimize(loss, rate * self.rate_share)
+        if self.settings.average:
+            self.agent_weights.lerp_(
+                self.weights.vector, 1 / min(self.updates, self.settings.average)
+            )
+        return value

@@ -41,7 +41,12 @@ class Judge(Stateful):
     def current_agent(self, steps: int) -> Agent:
         """The run's one Agent, given the learner's present weights."""
         agent, greedy = self._parts.agent, self.settings.eval.greedy
-        agent.model.load_state_dict(self._parts.learner.model.state_dict())
+        learner = self._parts.learner
+        agent.model.load_state_dict(learner.model.state_dict())
+        for parameter, value in zip(
+            agent.model.parameters(), learner.weights.split(learner.agent_weights), strict=True
+        ):
+            parameter.copy_(value)
         agent.card = agent.card.but(steps=steps, selection_score=None)
         agent.greedy = self.greedy if greedy == "auto" else greedy
         return agent

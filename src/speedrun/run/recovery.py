@@ -18,7 +18,7 @@ class Recovery(Stateful):
     def __init__(self, settings: RecoverySettings, learner: Learner) -> None:
         self._settings, self._learner = settings, learner
         self._enabled = not learner.off_policy if settings.enabled == "auto" else settings.enabled
-        self._live = list(learner.model.state_dict().values())
+        self._live = [*learner.model.state_dict().values(), learner.agent_weights]
         for part in (learner.weights, learner.optimizer):
             self._live += capture(part)[0].values()
         self.kept, self.kept_at = self._copy(), 0
