@@ -48,14 +48,17 @@ def pong(folder: Path) -> None:
 
 
 def nature_speed(folder: Path) -> None:
-    header("DQN", "Updates a second")
-    for precision in ("auto", "float32"):
-        options = ("--steps", 2500, "--set", "log_every=500", "--set", f"precision={precision}")
-        run = train(folder, "pong-nature-dqn", *options)
-        first, *_, last = metrics(run["run"], "updates")
-        speed = (last["updates"] - first["updates"]) / (last["seconds"] - first["seconds"])
-        row(f"Ours, precision {precision}", speed)
-    row("Peer", measure(*PEER, "nature", 2500)["updates_per_second"])
+    def ours(precision: str) -> float:
+        options = ["--steps", 1000, "--set", f"precision={precision}"]
+        options += ["--set", "log_every=500", "--set", "eval.max_steps=1"]
+        first, last = metrics(train(folder, "pong-nature-dqn", *options)["run"], "updates")
+        return float((last["updates"] - first["updates"]) / (last["seconds"] - first["seconds"]))
+
+    header("Round", "Ours", "Peer", "Ratio")
+    for turn in range(1, 4):  # in turns, so that a slow spell of the machine meets both
+        mine, peer = ours("auto"), measure(*PEER, "nature", 1000)["updates_per_second"]
+        row(turn, mine, peer, mine / peer)
+    print(f"\nOurs in float32: {ours('float32'):.1f}.")
 
 
 def nature_learning(folder: Path) -> None:

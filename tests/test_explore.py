@@ -25,7 +25,9 @@ def test_boltzmann_probabilities():
 )
 def test_frequencies(how, q, expected):
     explorer = Explorer(len(q), np.random.default_rng(0))
-    actions = explorer.choose(np.tile(np.float32(q), (40_000, 1)), ExploreSettings(**how))
+    actions = explorer.choose(
+        lambda: np.tile(np.float32(q), (40_000, 1)), 40_000, ExploreSettings(**how)
+    )
     assert np.bincount(actions, minlength=len(q)) / len(actions) == approx(expected, abs=0.01)
 
 
@@ -35,9 +37,9 @@ def test_boltzmann_gumbel_noise_fades_as_it_counts():
         ExploreSettings(policy="boltzmann-gumbel"),
     )
     q = np.tile([1.0, 2.0], (1000, 1))
-    first = explorer.choose(q, how)
+    first = explorer.choose(lambda: q, 1000, how)
     assert explorer.counts.tolist() == (1 + np.bincount(first)).tolist()
-    assert explorer.choose(q, how).all()
+    assert explorer.choose(lambda: q, 1000, how).all()
 
 
 def test_any_parameter_anneals():

@@ -22,7 +22,7 @@ def ones(count=1, dtype=torch.float32):
 
 
 def test_rmsprop_graves():
-    module = ones(70_000)  # several of the pieces that it works in
+    module = ones(300_000)  # several of the pieces that it works in
     optimizer = RMSpropGraves(Weights(module))
     for average, weight in ((0.05, 0.9988541269), (0.0975, 0.9969232461)):
         optimizer.minimize(module[0].sum(), 0.00025)

@@ -73,8 +73,11 @@ class DQN(Learner):
         self.copied_at = 0
 
     def act(self, stacks: Tensor, done: float) -> Array:
-        q_values = self.model.forward(stacks).numpy(force=True)
-        return self.explorer.choose(q_values, self.settings.explore.at(self.steps, done))[:, None]
+        def values() -> Array:
+            return self.model.forward(stacks).numpy(force=True)
+
+        how = self.settings.explore.at(self.steps, done)
+        return self.explorer.choose(values, len(stacks), how)[:, None]
 
     def ready(self) -> bool:
         return self.steps >= self.learned_to + self.settings.update_every

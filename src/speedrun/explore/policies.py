@@ -1,5 +1,6 @@
 """Ways to choose among action values, after keras-rl (Plappert, 2016)."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
 import numpy as np
@@ -76,10 +77,16 @@ def choose(q: Array, how: ChoiceSettings | ExploreSettings, rng: np.random.Gener
         case "boltzmann":
             return sample(boltzmann(q, how.temperature), rng)
         case "max-boltzmann":
-            other = sample(boltzmann(q, how.temperature), rng)
-        case _:
-            other = rng.integers(q.shape[1], size=len(q))
-    return np.where(rng.random(len(q)) < how.epsilon, other, q.argmax(-1))
+            return _mix(sample(boltzmann(q, how.temperature), rng), lambda: q, how.epsilon, rng)
+    return _mix(rng.integers(q.shape[1], size=len(q)), lambda: q, how.epsilon, rng)
+
+
+def _mix(
+    other: Array, values: Callable[[], Array], epsilon: float, rng: np.random.Generator
+) -> Array:
+    """`other` with chance epsilon, and else the best action. Values are asked for if needed."""
+    explores = rng.random(len(other)) < epsilon
+    return other if explores.all() else np.where(explores, other, values().argmax(-1))
 
 
 class Explorer(Stateful):
@@ -91,7 +98,13 @@ class Explorer(Stateful):
         self.rng = rng
         self.counts = np.ones(actions, np.int64)
 
-    def choose(self, q: Array, how: ExploreSettings) -> Array:
+    def choose(self, values: Callable[[], Array], rows: int, how: ExploreSettings) -> Array:
+        """`values` gives [rows, A], at the cost of a pass of the network."""
+        if how.policy == "epsilon-greedy":
+            return _mix(
+                self.rng.integers(len(self.counts), size=rows), values, how.epsilon, self.rng
+            )
+        q = values()
         if how.policy != "boltzmann-gumbel":
             return choose(q, how, self.rng)
         actions = (q + how.c * self.rng.gumbel(size=q.shape) / np.sqrt(self.counts)).argmax(-1)

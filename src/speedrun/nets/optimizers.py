@@ -93,7 +93,7 @@ class RMSpropGraves(Optimizer):
     def _step(self, gradient: Tensor, learning_rate: float) -> None:
         vectors = (self._weights.vector, gradient, self.square, self.mean, self.momentum)
         # Piece by piece, so that all the passes over a piece find it in the processor's cache.
-        piece = 2**15 * torch.get_num_threads() if gradient.is_cpu else len(gradient)
+        piece = 2**17 * torch.get_num_threads() if gradient.is_cpu else len(gradient)
         for w, g, n, m, d in zip(*(vector.split(piece) for vector in vectors), strict=True):
             n.mul_(0.95).addcmul_(g, g, value=0.05)
             m.lerp_(g, 0.05)
