@@ -16,6 +16,7 @@ from speedrun.explore.policies import ChoiceSettings, Explorer, ExploreSettings
 from speedrun.memory import replay
 from speedrun.memory.timeline import Timeline
 from speedrun.nets.models import Blueprint, QNetwork
+from speedrun.nets.view import View
 from speedrun.nets.weights import Weights
 from speedrun.ops import losses
 from speedrun.ops.values import Dueling, q_target
@@ -72,12 +73,12 @@ class DQN(Learner):
         """Steps that have had their updates."""
         self.copied_at = 0
 
-    def act(self, stacks: Tensor, done: float) -> Array:
+    def act(self, view: View, done: float) -> Array:
         def values() -> Array:
-            return self.model.forward(stacks).numpy(force=True)
+            return self.model.forward(view).numpy(force=True)
 
         how = self.settings.explore.at(self.steps, done)
-        return self.explorer.choose(values, len(stacks), how)[:, None]
+        return self.explorer.choose(values, len(view.stacks), how)[:, None]
 
     def ready(self) -> bool:
         return self.steps >= self.learned_to + self.settings.update_every
@@ -105,10 +106,10 @@ class DQN(Learner):
     def loss(self, batch: replay.Transitions) -> tuple[Tensor, Tensor]:
         """What to minimise, and the values of the batch's actions."""
         with torch.no_grad():
-            q_next = self.target.forward(batch.next_stacks)
-            q_chooser = self.model.forward(batch.next_stacks) if self.settings.double else q_next
+            q_next = self.target.forward(batch.next_view)
+            q_chooser = self.model.forward(batch.next_view) if self.settings.double else q_next
             target = q_target(batch.reward, batch.discount, q_next, q_chooser)
-        q = self.model.forward(batch.stacks).gather(1, batch.action).squeeze(1)
+        q = self.model.forward(batch.view).gather(1, batch.action).squeeze(1)
         return self.settings.loss_scale * losses.huber(q, target, self.settings.huber), q.detach()
 
     def _move_target(self) -> None:

@@ -9,13 +9,15 @@ from torch import Tensor
 from speedrun.core.seeding import stream
 from speedrun.core.settings import Settings, setting
 from speedrun.core.state import Stateful
-from speedrun.core.types import Array, Step
+from speedrun.core.types import Array, Event, Step
 from speedrun.envs.interface import Interface
+from speedrun.explore.bonus import Bonus, BonusSettings
 from speedrun.explore.policies import ChoiceSettings
 from speedrun.memory.timeline import Timeline
 from speedrun.nets.models import Blueprint, Model
-from speedrun.nets.optimizers import Adam, Optimizer, OptimizerName, RMSpropGraves
+from speedrun.nets.optimizers import Adam, Optimizer, OptimizerName, RMSprop, RMSpropGraves
 from speedrun.nets.settings import NetworkSettings
+from speedrun.nets.view import View
 from speedrun.nets.weights import Weights
 from speedrun.ops.schedules import linear
 
@@ -23,7 +25,13 @@ from speedrun.ops.schedules import linear
 class LearnerSettings(Settings):
     """Defaults are for vector observations. `run/defaults.toml` has those for other tasks."""
 
-    fixed: ClassVar[tuple[str, ...]] = ("num_envs", "optimizer", "average", "network")
+    fixed: ClassVar[tuple[str, ...]] = (
+        "num_envs",
+        "optimizer",
+        "average",
+        "network",
+        *(f"bonus.{name}" for name in ("kind", "size", "levels", "per_room")),
+    )
     """What shapes the saved state, so that `resume` cannot change it."""
 
     num_envs: int = setting(16, "Copies of the environment that step together.", ge=1, le=16384)
@@ -38,10 +46,12 @@ class LearnerSettings(Settings):
     max_grad_norm: float = setting(
         math.inf, "Longer gradients are scaled down to this length.", gt=0, allow_inf_nan=True
     )
+    clip_each: bool = setting(False, "That length holds for each tensor, not for all together.")
     average: int = setting(
         0, "If not 0, the agent's weights are a running mean over about this many updates.", ge=0
     )
     network: NetworkSettings = NetworkSettings()
+    bonus: BonusSettings = BonusSettings()
 
     def blueprint(self) -> Blueprint:
         raise NotImplementedError
@@ -55,12 +65,15 @@ class Learner(Stateful):
     settings_type: ClassVar[type[LearnerSettings]]
     off_policy: ClassVar[bool] = False
     """Whether it can learn while the environments are busy with its latest actions."""
+    asynchronous: ClassVar[bool] = False
+    """Whether it runs in several processes, whose environments each explore by themselves."""
     saved: ClassVar[tuple[str, ...]] = (
         "model",
         "weights",
         "agent_weights",
         "optimizer",
         "timeline",
+        "bonus",
         "rng",
         "steps",
         "updates",
@@ -71,7 +84,16 @@ class Learner(Stateful):
     whole_episodes: int | None = None
     """If set, each environment plays one episode, at most this long, then awaits `learn`."""
 
-    def __init__(self, settings: Any, model: Model, interface: Interface, seed: int) -> None:
+    def __init__(
+        self,
+        settings: Any,
+        model: Model,
+        interface: Interface,
+        seed: int,
+        rows: range | None = None,
+    ) -> None:
+        """`rows` are the run's environments that it has, if not all."""
+        self.rows = range(settings.num_envs) if rows is None else rows
         self.settings: LearnerSettings = settings
         self.model = model
         self.weights = Weights(model)
@@ -79,25 +101,35 @@ class Learner(Stateful):
         """What the agent plays with: the learned weights, or their mean, which has less noise."""
         if settings.average:
             self.agent_weights = self.agent_weights.clone()
-        self.rng = stream(seed, "learner")
+        self.rng = stream(seed, "learner" + "+" * self.rows.start)
+        self.bonus = Bonus(settings.bonus, interface, self.rows, self.asynchronous, seed)
+        self.events: list[Event] = []
+        """For events.jsonl. The loop takes them away."""
+        self.latest_value = np.zeros(len(self.rows))
+        """Of each row's state, where acting computes it."""
         self.steps = self.updates = 0
         self.rate_share = 1.0
         """Of the learning rate, left after recoveries."""
         self.optimizer: Optimizer
+        clipping = settings.max_grad_norm, settings.clip_each
         if settings.optimizer == "adam":
-            self.optimizer = Adam(self.weights, settings.max_grad_norm, settings.adam_epsilon)
+            self.optimizer = Adam(self.weights, *clipping, epsilon=settings.adam_epsilon)
         else:
-            self.optimizer = RMSpropGraves(self.weights, settings.max_grad_norm)
+            kind = RMSprop if settings.optimizer == "rmsprop" else RMSpropGraves
+            self.optimizer = kind(self.weights, *clipping)
 
-    def act(self, stacks: Tensor, done: float) -> Array:
+    def act(self, view: View, done: float) -> Array:
         """Training actions, [num_envs, Actions.size]. `done` is the share of the run so far."""
         raise NotImplementedError
 
-    def observe(self, action: Array, step: Step, stacks: Tensor) -> None:
-        """Remember a tick: the Step, the actions that led to it, and the stacks that end in it."""
-        reward = np.sign(step.reward) if self.settings.clip_rewards else step.reward
-        self.timeline.add(action, step._replace(reward=reward + step.bonus), stacks[:, -1])
+    def observe(self, action: Array, step: Step, view: View) -> None:
+        """Remember a tick: the Step, the actions that led to it, and the view that ends in it."""
+        self.timeline.add(action, step._replace(reward=self.training_reward(step)), view)
         self.steps += int(np.count_nonzero(step.acted))
+
+    def training_reward(self, step: Step) -> Array:
+        reward = np.sign(step.reward) if self.settings.clip_rewards else step.reward
+        return np.asarray(reward + step.bonus + self.bonus(step))
 
     def ready(self) -> bool:
         """Whether `learn` has work to do."""
@@ -112,11 +144,13 @@ class Learner(Stateful):
 
     def descend(self, loss: Tensor, done: float) -> float:
         """One optimiser step at the scheduled rate. Returns the loss."""
-        self.updates += 1
         rate = self.settings.learning_rate * linear(1, self.settings.final_rate_share, done)
         value = self.optimizer.minimize(loss, rate * self.rate_share)
-        if self.settings.average:
-            self.agent_weights.lerp_(
-                self.weights.vector, 1 / min(self.updates, self.settings.average)
-            )
+        self.count_updates(1)
         return value
+
+    def count_updates(self, count: int) -> None:
+        self.updates += count
+        if self.settings.average and count:
+            share = count / min(self.updates, self.settings.average)
+            self.agent_weights.lerp_(self.weights.vector, min(share, 1))

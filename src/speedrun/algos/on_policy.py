@@ -18,6 +18,7 @@ from speedrun.memory.rollout import Rollout
 from speedrun.memory.timeline import Timeline
 from speedrun.nets.distributions import Family
 from speedrun.nets.models import ActorCritic, Blueprint
+from speedrun.nets.view import View
 from speedrun.ops import losses
 from speedrun.ops.returns import generalized_advantages, standardize
 
@@ -107,8 +108,8 @@ class OnPolicy(Learner):
         )
         return advantage, advantage + value[:-1]
 
-    def act(self, stacks: Tensor, done: float) -> Array:
-        return self.model.sample(stacks, self.rng)
+    def act(self, view: View, done: float) -> Array:
+        return self.model.sample(view, self.rng)
 
     def ready(self) -> bool:
         return self.steps - self.learned_to >= self.settings.rollout * self.settings.num_envs
@@ -122,8 +123,8 @@ class OnPolicy(Learner):
         samples, figures = self._prepare(rollout)
         count, before = len(rollout.decisions), self.weights.vector.clone()
 
-        def take(chosen: Array) -> tuple[Tensor, Samples]:
-            return rollout.stacks(rollout.decisions[chosen]), samples.pick(
+        def take(chosen: Array) -> tuple[View, Samples]:
+            return rollout.view(rollout.decisions[chosen]), samples.pick(
                 self.timeline.tensor(chosen)
             )
 
@@ -135,9 +136,9 @@ class OnPolicy(Learner):
         figures |= {name: part.item() for name, part in parts.items()}
         return figures | self._check(*take(self.rng.permutation(count)[:_CHECKED]), before)
 
-    def loss(self, stacks: Tensor, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, view: View, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         """What to minimise, and figures to report."""
-        s, (output, value) = self.settings, self.model.forward(stacks)
+        s, (output, value) = self.settings, self.model.forward(view)
         log_prob, entropy = self.model.distribution.judge(output, samples.action)
         loss = self.policy_loss(log_prob, samples)
         parts = {
@@ -155,10 +156,10 @@ class OnPolicy(Learner):
         return loss, parts
 
     @torch.no_grad()
-    def _check(self, stacks: Tensor, samples: Samples, before: Tensor) -> dict[str, float]:
+    def _check(self, view: View, samples: Samples, before: Tensor) -> dict[str, float]:
         """Measure the whole update, and take part of it back if a step leapt far past `max_kl`."""
         for _ in range(8):
-            features = self.model.features(stacks)
+            features = self.model.features(view)
             log_prob, _ = self.model.distribution.judge(self.model.head(features), samples.action)
             kl = losses.approximate_kl(log_prob - samples.log_prob).item()
             if kl <= 3 * self.settings.max_kl:
@@ -174,9 +175,9 @@ class OnPolicy(Learner):
         acting. That is cheaper, and they see the same normaliser as the updates that follow."""
         model, tensor = self.model, self.timeline.tensor
         decisions, states = rollout.decisions, rollout.states
-        model.input.adapt(rollout.stacks(decisions[:: 1 + len(decisions) // self._at_once]))
+        model.input.adapt(rollout.view(decisions[:: 1 + len(decisions) // self._at_once]).stacks)
         pieces = np.split(states, range(self._at_once, len(states), self._at_once))
-        outputs, values = zip(*(model.forward(rollout.stacks(p)) for p in pieces), strict=True)
+        outputs, values = zip(*(model.forward(rollout.view(p)) for p in pieces), strict=True)
         value = np.zeros((len(rollout.acted) + 1, self.timeline.width))
         if model.critic is not None:
             value.flat[states] = model.critic.denormalize(torch.cat(values)).numpy(force=True)

@@ -1,13 +1,12 @@
 """REINFORCE (Williams, 1992): one step for each round of whole episodes."""
 
-from torch import Tensor
-
 from speedrun.algos.on_policy import OnPolicy, OnPolicySettings
 from speedrun.core.settings import setting
 from speedrun.core.types import Array, Step
 from speedrun.envs.interface import Interface
 from speedrun.memory.rollout import Rollout
 from speedrun.nets.models import ActorCritic, Blueprint
+from speedrun.nets.view import View
 
 
 class ReinforceSettings(OnPolicySettings):
@@ -29,8 +28,8 @@ class Reinforce(OnPolicy):
         self.whole_episodes = settings.rollout
         self._playing = True
 
-    def observe(self, action: Array, step: Step, stacks: Tensor) -> None:
-        super().observe(action, step, stacks)
+    def observe(self, action: Array, step: Step, view: View) -> None:
+        super().observe(action, step, view)
         self._playing = bool((step.first | (step.acted & ~step.terminated & ~step.truncated)).any())
 
     def ready(self) -> bool:

@@ -1,14 +1,22 @@
 """The base of every part's settings, and the way from a wrong value to a clear line."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
+import numpy as np
 import pydantic
 
 from speedrun.core.errors import UserError, did_you_mean
+from speedrun.core.types import Array
 
 T = TypeVar("T")
 Auto = Literal["auto"]
+Each = T | Annotated[tuple[T, ...], pydantic.Field(min_length=1)]
+"""One value for all environments, or a list that is dealt out to them in turn."""
+
+
+def each(values: float | tuple[float, ...], rows: range) -> Array:
+    return np.take(values, np.array(rows, int), mode="wrap")
 
 
 def setting(default: T, description: str, **bounds: Any) -> T:

@@ -5,12 +5,14 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from speedrun.core.types import Array
+
 
 class Stateful:
     """A part with state.
 
     `saved` names attributes, each a Stateful, a module, a tensor, an array, a NumPy generator or
-    plain JSON data. They are restored in that order, and arrays in place, so a property that
+    plain data: JSON's kinds, with bytes and arrays among them. They are restored in that order, and arrays in place, so a property that
     gives the filled part of a buffer may follow the counter that it depends on.
     """
 
@@ -55,6 +57,11 @@ def restore(
             child.bit_generator.state = values[path]
         else:
             setattr(part, name, values[path])
+
+
+def as_array(tensor: torch.Tensor) -> Array:
+    """NumPy has no bfloat16. Float32 holds each such number exactly."""
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
 def _fill(target: torch.Tensor, tensors: dict[str, torch.Tensor], path: str) -> None:

@@ -1,5 +1,6 @@
 """Plain data that passes between layers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
@@ -8,6 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Event = dict[str, Any]
+"""Something that happened in a run, as a line of events.jsonl."""
+
+_FACTS = ("lives", "level", "room", "x", "y", "inventory", "objects", "dying")
+FACTS = np.dtype([(name, np.int16) for name in _FACTS])
+"""What training may know of a game beyond its pictures. Whatever is unknown is zero."""
 
 
 class Step(NamedTuple):
@@ -26,6 +33,8 @@ class Step(NamedTuple):
     acted: Array
     bonus: Array
     """Added to the reward for learning, and never to a score."""
+    facts: Array
+    """Of type FACTS."""
 
 
 class Record(NamedTuple):
@@ -38,6 +47,7 @@ class Record(NamedTuple):
     """The learner's own figures, if it learned."""
     seconds: dict[str, float]
     """Time by phase."""
+    events: Sequence[Event] = ()
 
 
 @dataclass(frozen=True)

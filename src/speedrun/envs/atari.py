@@ -1,80 +1,81 @@
 """Atari games, on the ALEInterface that the stock environment has set up."""
 
-from typing import NamedTuple
-
 import ale_py
 import numpy as np
 
-from speedrun.core.types import Array
+from speedrun.core.types import FACTS, Array
+from speedrun.envs.games import RAM
 from speedrun.envs.images import Images
 from speedrun.envs.interface import Interface
-from speedrun.envs.source import Env
-
-
-class Snapshot(NamedTuple):
-    emulator: bytes
-    frame: Array
-    """Kept beside the emulator's state, because its screen is stale after a restore."""
+from speedrun.envs.source import Source
 
 
 class AtariSimulator:
-    """Plays whole games with raw rewards, and reads only the screens that the agent sees."""
+    """Plays whole games with raw rewards, and reads only the screens that the agent sees.
 
-    def __init__(self, env: Env, interface: Interface) -> None:
+    For a score, the emulator makes actions sticky. In training we do, by the same rule, because the
+    emulator leaves the action that is held out of its snapshots.
+    """
+
+    def __init__(self, source: Source, interface: Interface) -> None:
+        self._stickiness = 0.0 if interface.scoring else interface.stickiness
+        plain = {"repeat_action_probability": 0.0} if self._stickiness else {}
+        env = source.make(interface.make_kwargs | plain)
         assert isinstance(env.unwrapped, ale_py.AtariEnv) and env.spec is not None
         assert isinstance(interface.observations, Images)
-        self._env = env.unwrapped
+        self._env, self._interface = env.unwrapped, interface
         self._ale = self._env.ale
         self._images = interface.observations
         self._actions = [getattr(ale_py.Action, name) for name in self._env.get_action_meanings()]
-        self._repeat = interface.repeat
         own_skip = env.spec.kwargs["frameskip"]
         self._random_skip = own_skip if isinstance(own_skip, tuple) else None
-        self._sticky = self._ale.getFloat("repeat_action_probability") > 0
         noop_max = interface.env.atari.noop_max
-        self._noop_max = (0 if self._sticky else 30) if noop_max == "auto" else noop_max
+        self._noop_max = (0 if interface.stickiness else 30) if noop_max == "auto" else noop_max
+        described = RAM.get(interface.game, {})
+        self._bytes = np.array([described[name] for name in FACTS.names[1:] if described], int)  # type: ignore[index]
         self._rng = np.random.default_rng(0)
-        self._frame = np.zeros(self._images.shape, np.uint8)
+        self._held = 0
         self._owed_reward = self.bonus = 0.0
 
+    @property
+    def facts(self) -> tuple[int, ...]:
+        if not len(self._bytes):
+            return (self._ale.lives(), *(0,) * (len(FACTS) - 1))
+        return (self._ale.lives(), *self._ale.getRAM()[self._bytes].tolist())
+
     def reset(self, seed: int, first: bool) -> Array:
-        if first and self._sticky:
+        if first and self._interface.scoring and self._interface.stickiness:
             self._env.reset(seed=seed)  # reloads the ROM, which costs as much as 400 steps
         else:
             self._ale.reset_game()
-        self._rng = np.random.default_rng(seed)
+        self._rng, self._held = np.random.default_rng(seed), 0
         noops = self._rng.integers(1, self._noop_max + 1) if self._noop_max else 0
         self._owed_reward = sum(self._ale.act(ale_py.Action.NOOP) for _ in range(noops))
-        self._frame = self._images.shrink(self._screen())
-        return self._frame
+        return self._interface.atari_frame([self._screen()])
 
     def step(self, action: int) -> tuple[Array, float, bool, bool]:
-        ale, joystick = self._ale, self._actions[action]
+        ale, rng, seen = self._ale, self._rng, self._interface.screens_seen
         reward, self._owed_reward = self._owed_reward, 0.0
-        frames = self._rng.integers(*self._random_skip) if self._random_skip else self._repeat
-        for _ in range(frames - 1):  # once the game is over, `act` does nothing and pays nothing
-            reward += ale.act(joystick)
-        # Many games draw a sprite only on every other frame.
-        before = self._screen() if self._repeat > 1 else None
-        reward += ale.act(joystick)
-        screen = self._screen()
-        if before is not None:
-            np.maximum(screen, before, out=screen)
-        self._frame = self._images.shrink(screen)
-        return self._frame, reward, ale.game_over(with_truncation=False), ale.game_truncated()
+        frames = (
+            rng.integers(*self._random_skip) if self._random_skip else self._interface.hold(rng)
+        )
+        screens = []
+        for left in range(frames, 0, -1):  # once the game is over, `act` does and pays nothing
+            if self._held != action and not (self._stickiness and rng.random() < self._stickiness):
+                self._held = action
+            reward += ale.act(self._actions[self._held])
+            if left <= seen:
+                screens.append(self._screen())
+        over = ale.game_over(with_truncation=False)
+        return self._interface.atari_frame(screens), reward, over, ale.game_truncated()
 
-    def ram(self) -> Array:
-        """The console's 128 bytes."""
-        return np.asarray(self._ale.getRAM())
+    def snapshot(self) -> bytes:
+        """The game as it is now. It holds no picture: the screen is stale until the next step."""
+        return bytes([self._held]) + bytes(self._ale.cloneState().serialize())
 
-    def snapshot(self) -> Snapshot:
-        """The game as it is now, with the random state behind sticky actions."""
-        return Snapshot(self._ale.cloneState(include_rng=True).serialize(), self._frame)
-
-    def restore(self, snapshot: Snapshot) -> Array:
-        self._ale.restoreState(ale_py.ALEState(snapshot.emulator))
-        self._frame = snapshot.frame
-        return self._frame
+    def restore(self, snapshot: bytes) -> None:
+        self._held, self._owed_reward = snapshot[0], 0.0
+        self._ale.restoreState(ale_py.ALEState(snapshot[1:]))
 
     def close(self) -> None:
         self._env.close()

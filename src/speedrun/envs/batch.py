@@ -6,7 +6,7 @@ import numpy as np
 
 from speedrun.core.errors import RunError
 from speedrun.core.seeding import EpisodeSeeds
-from speedrun.core.types import Array, Step
+from speedrun.core.types import FACTS, Array, Step
 from speedrun.envs.interface import Interface
 
 
@@ -21,6 +21,8 @@ class Schedule(NamedTuple):
     episodes: float = np.inf
     max_steps: float = np.inf
     """Episodes are truncated at this length."""
+    patience: float = np.inf
+    """And after this many steps in a row without a reward."""
 
 
 class Batch(Protocol):
@@ -47,6 +49,7 @@ def table_type(interface: Interface, size: int) -> np.dtype[np.void]:
             ("reward", np.float64, (size,)),
             ("bonus", np.float64, (size,)),
             *((flag, np.bool_, (size,)) for flag in ("terminated", "truncated", "first", "acted")),
+            ("facts", FACTS, (size,)),
             ("action", space.dtype, (size, *(space.shape or ()))),
         ],
         align=True,

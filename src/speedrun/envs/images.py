@@ -12,10 +12,11 @@ from speedrun.envs.settings import ImageSettings
 
 # BT.601 as the Atari emulator rounds it, and BT.709 as scikit-image does.
 GREY_WEIGHTS = {"grey": (0.2989, 0.587, 0.114), "grey-709": (0.2125, 0.7154, 0.0721)}
+_BRIGHTER_SHARE = {"max": 256, "phosphor": 197, "mean": 128}
 
 
 class Images:
-    """Two stages, so that Atari can take the maximum of two screens between them."""
+    """Two stages, so that Atari can blend two screens between them."""
 
     dtype = np.dtype(np.uint8)
 
@@ -29,12 +30,12 @@ class Images:
         height, width, channels = self._as_hwc(space.low).shape
         self._to_one_shade = settings.shade != "color" and channels == 3
         top, bottom = settings.crop
-        rows, row_weights = _taps(height, settings.size[0], settings.resize)
+        rows, row_weights = taps(height, settings.size[0], settings.resize)
         kept = slice(top, settings.size[0] - bottom)
         self._taps = (
             rows[kept],
             row_weights[kept],
-            *_taps(width, settings.size[1], settings.resize),
+            *taps(width, settings.size[1], settings.resize),
         )
         self.shape = (1 if self._to_one_shade else channels, len(rows[kept]), settings.size[1])
 
@@ -58,6 +59,10 @@ class Images:
             return kernels.look_up(np.ascontiguousarray(image), luminance_table())
         return kernels.grey(np.ascontiguousarray(image), *GREY_WEIGHTS[shade])
 
+    def blend(self, screens: list[Array], how: str) -> Array:
+        """One or two results of `shade` as one. Many games draw a sprite on every other frame."""
+        return kernels.blend(*screens, _BRIGHTER_SHARE[how]) if len(screens) > 1 else screens[0]
+
     def shrink(self, image: Array) -> Array:
         """What `shade` gave, blanked in place, resized and cropped."""
         top, bottom, left, right = self.settings.blank
@@ -73,7 +78,7 @@ class Images:
         return image.transpose(1, 2, 0) if self.settings.layout == "chw" else image
 
 
-def _taps(source: int, target: int, method: str) -> tuple[Array, Array]:
+def taps(source: int, target: int, method: str) -> tuple[Array, Array]:
     """For each of `target` output pixels, the input pixels that make it and their weights."""
     scale, pixel = source / target, np.arange(source)
     start = np.arange(target)[:, None] * scale

@@ -2,17 +2,22 @@
 
 from contextlib import closing
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
+import numpy as np
 from gymnasium import spaces
 
 from speedrun.core.errors import UserError
 from speedrun.core.settings import Settings
+from speedrun.core.types import Array
 from speedrun.envs.actions import Actions
 from speedrun.envs.observations import Observations, Vectors, settle_image
 from speedrun.envs.settings import AtariSettings, EnvSettings, ImageSettings, RacingSettings
 from speedrun.envs.source import Env, Source
 from speedrun.envs.spaces import SpaceData, dump_space, load_space
+
+if TYPE_CHECKING:
+    from speedrun.envs.images import Images
 
 _SCORE_DIGITS = (84, 96, 0, 12)
 
@@ -31,6 +36,11 @@ class Interface(Settings):
     racing: bool = False
     """Whether it is Gymnasium's CarRacing."""
     time_limit: int | None = None
+    game: str = ""
+    """The name of the Atari ROM."""
+    stickiness: float = 0.0
+    """The chance that an Atari frame keeps the action of the one before."""
+    scoring: bool = False
 
     @classmethod
     def of(cls, source: Source, settings: EnvSettings) -> Self:
@@ -62,7 +72,7 @@ class Interface(Settings):
                 raise UserError(
                     f"env.atari settings need an Atari id with a screen, not {source.id}."
                 )
-            return cls(
+            interface = cls(
                 observation_space=dump_space(env.observation_space),
                 action_space=dump_space(env.action_space),
                 atari=atari,
@@ -70,6 +80,11 @@ class Interface(Settings):
                 time_limit=time_limit,
                 **fields,
             )
+        if settings.burst > interface.repeat:
+            raise UserError(
+                f"env.burst cannot be above {interface.repeat}, the frames in one decision."
+            )
+        return interface
 
     @cached_property
     def observations(self) -> Observations:
@@ -95,8 +110,28 @@ class Interface(Settings):
 
     @property
     def repeat(self) -> int:
-        """Steps of the stock environment for each decision."""
-        return int(self.env.atari.frame_skip) if self.atari else self.env.repeat
+        """Steps of the stock environment for each decision; the fewest, if they are random."""
+        skip = self.env.atari.frame_skip
+        return self.env.repeat if not self.atari else 4 if skip == "random" else int(skip)
+
+    def hold(self, rng: np.random.Generator) -> int:
+        """Steps of the stock environment for the next decision."""
+        if self.env.atari.frame_skip == "random":
+            return int(rng.integers(2, 5) + rng.integers(2, 5))
+        return self.repeat
+
+    @property
+    def screens_seen(self) -> int:
+        """How many of those steps, counted from the last, a decision sees."""
+        blends = self.atari and self.env.atari.blend != "last" and self.repeat > 1
+        return self.env.burst if self.env.burst > 1 else 1 + blends
+
+    def atari_frame(self, screens: list[Array]) -> Array:
+        """What a decision sees of those screens, each as `Images.shade` gives it."""
+        images, burst = cast("Images", self.observations), self.env.burst
+        if burst > 1:
+            return np.concatenate([images.shrink(x) for x in screens] * (burst // len(screens)))
+        return images.shrink(images.blend(screens, self.env.atari.blend))
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
@@ -117,7 +152,7 @@ class Interface(Settings):
     def for_scoring(self, stock: bool) -> Self:
         """Without the rules that hold only in training, and with `stock`, without our simulator."""
         simulator = "stock" if stock else self.env.racing.simulator
-        return self.but(env=self.env.but(racing=RacingSettings(simulator=simulator)))
+        return self.but(env=self.env.but(racing=RacingSettings(simulator=simulator)), scoring=True)
 
     def fits(self, other: "Interface") -> bool:
         """Whether a network made for this interface can play through the other."""
@@ -183,4 +218,6 @@ def _atari_fields(env: Env, settings: EnvSettings) -> dict[str, Any]:
         "env": settings.but(atari=settings.atari.but(frame_skip=skip)),
         "make_kwargs": settings.kwargs | ({} if random_skip and skip == 1 else {"frameskip": 1}),
         "action_subset": [legal.index(action) for action in settings.atari.actions],
+        "game": env.spec.kwargs["game"],
+        "stickiness": env.unwrapped.ale.getFloat("repeat_action_probability"),
     }

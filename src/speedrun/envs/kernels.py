@@ -30,6 +30,16 @@ def look_up(rgb: Array, table: Array) -> Array:
 
 
 @numba.njit(cache=True)
+def blend(one: Array, other: Array, share: int) -> Array:
+    """Of each pair of pixels, `share` 256ths of the brighter and the rest of the darker."""
+    a, b, out = one.ravel(), other.ravel(), np.empty(one.size, np.uint8)
+    for i in range(len(out)):
+        low, high = np.uint16(min(a[i], b[i])), np.uint16(max(a[i], b[i]))
+        out[i] = low + (np.uint16((high - low) * share) >> 8)
+    return out.reshape(one.shape)
+
+
+@numba.njit(cache=True)
 def resample(
     image: Array, rows: Array, row_weights: Array, columns: Array, column_weights: Array
 ) -> Array:

@@ -1,17 +1,18 @@
 """A batch whose rows are shared out between this process and any number of workers."""
 
-import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from speedrun.core.processes import Worker, shared_file
 from speedrun.core.types import Array, Step
 from speedrun.envs.batch import Schedule, check_finite, step_in, table_type
 from speedrun.envs.interface import Interface
 from speedrun.envs.shard import Shard
 from speedrun.envs.source import Source
-from speedrun.envs.worker import Worker
 
 
 class Pool:
@@ -38,42 +39,68 @@ class Pool:
         local = shares.pop() if join_in else range(0)
         layout = table_type(interface, size)
         table: Array = np.zeros((), layout)
-        self._workers: list[Worker] = []
+        self._workers: list[tuple[Worker, range]] = []
+        self._restores: Mapping[int, bytes] = {}
         with ExitStack() as stack:
             if shares:
-                # A mapped file is shared memory on every system, with no helper process.
-                folder = tempfile.TemporaryDirectory(prefix="speedrun-", ignore_cleanup_errors=True)
-                file = Path(stack.enter_context(folder), "table")
-                table = np.memmap(file, layout, "w+", shape=())
-                for rows in shares:
-                    self._workers.append(stack.enter_context(closing(Worker(source.id))))
-                    self._workers[-1].open(source, interface, file, size, rows)
-                self._wait()
-                folder.cleanup()  # the mapping outlives the name, so a kill leaves nothing behind
+                with shared_file() as file:
+                    table = np.memmap(file, layout, "w+", shape=())
+                    for rows in shares:
+                        worker = Worker(f"The worker process of {source.id}")
+                        self._workers.append((stack.enter_context(closing(worker)), rows))
+                        worker.open(_open_shard, source, interface.model_dump(), file, size, rows)
+                    self._wait()
             self._local = stack.enter_context(closing(Shard(source, interface, table, local)))
             self.close = stack.pop_all().close
+        self._local_rows = local
         self._step, self._actions = step_in(table), np.asarray(table["action"])
 
     def start(self, schedule: Schedule) -> Step:
-        for worker in self._workers:
+        for worker, _ in self._workers:
             worker.ask("start", schedule)
         self._local.start(schedule)
         return self._gather()
 
-    def send(self, actions: Array) -> None:
+    def send(self, actions: Array, restores: Mapping[int, bytes] | None = None) -> None:
+        """Atari rows in `restores` go back to those snapshots, and take their actions there."""
         self._actions[:] = self._interface.actions.decode(actions)
-        for worker in self._workers:
-            worker.ask("step")
+        for worker, rows in self._workers:
+            worker.ask("step", _among(restores or {}, rows))
+        self._restores = _among(restores or {}, self._local_rows)
 
     def receive(self) -> Step:
         self._ticks += 1
-        self._local.step()
+        self._local.step(self._restores)
         return self._gather()
+
+    def snapshots(self, rows: Sequence[int]) -> dict[int, bytes]:
+        """Of Atari rows, between a `receive` and the next `send`."""
+        asked = []
+        for worker, share in self._workers:
+            if wanted := [row for row in rows if row in share]:
+                worker.ask("snapshots", wanted)
+                asked.append(worker)
+        found = self._local.snapshots([row for row in rows if row in self._local_rows])
+        for worker in asked:
+            found |= worker.wait()
+        return found
 
     def _gather(self) -> Step:
         self._wait()
         return check_finite(self._step, self._interface.env.id, self._ticks)
 
     def _wait(self) -> None:
-        for worker in self._workers:
+        for worker, _ in self._workers:
             worker.wait()
+
+
+def _among(restores: Mapping[int, bytes], rows: range) -> dict[int, bytes]:
+    return {row: snapshot for row, snapshot in restores.items() if row in rows}
+
+
+def _open_shard(
+    source: Source, described: dict[str, Any], file: Path, size: int, rows: range
+) -> Shard:
+    interface = Interface.model_validate(described)
+    table = np.memmap(file, table_type(interface, size), "r+", shape=())
+    return Shard(source, interface, table, rows)

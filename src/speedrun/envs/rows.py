@@ -1,13 +1,16 @@
 """What does the stepping for a shard: simulators one by one, or a compiled batch of our own."""
 
 import traceback
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 from speedrun.core.errors import RunError, SpeedrunError
 from speedrun.core.types import Array, Step
 from speedrun.envs.interface import Interface
 from speedrun.envs.simulator import GymSimulator, Simulator
 from speedrun.envs.source import Source
+
+if TYPE_CHECKING:
+    from speedrun.envs.atari import AtariSimulator
 
 
 class Rows(Protocol):
@@ -39,6 +42,7 @@ class SimulatorRows:
             self._out.observation[row] = self._simulators[row].reset(seed, first)
         except Exception as error:
             raise self._explain(error, row, "reset") from None
+        self._note(row)
 
     def advance(self, rows: Array, lengths: Array) -> None:
         observation, reward, terminated, truncated = self._out[:4]
@@ -51,10 +55,24 @@ class SimulatorRows:
             except Exception as error:
                 raise self._explain(error, row, f"step {lengths[row]} of its episode") from None
             self._out.bonus[row] = simulator.bonus
+            self._note(row)
+
+    def snapshot(self, row: int) -> bytes:
+        return self._atari(row).snapshot()
+
+    def restore(self, row: int, snapshot: bytes) -> None:
+        self._atari(row).restore(snapshot)
 
     def close(self) -> None:
         for simulator in self._simulators.values():
             simulator.close()
+
+    def _atari(self, row: int) -> "AtariSimulator":
+        return cast("AtariSimulator", self._simulators[row])
+
+    def _note(self, row: int) -> None:
+        if self._interface.atari:
+            self._out.facts[row] = self._atari(row).facts
 
     def _explain(self, error: Exception, row: int, when: str) -> SpeedrunError:
         if isinstance(error, SpeedrunError):
@@ -77,11 +95,11 @@ def make_rows(
 
 
 def make_simulator(source: Source, interface: Interface) -> Simulator:
-    env = source.make(interface.make_kwargs)
     if interface.atari:
         from speedrun.envs.atari import AtariSimulator
 
-        return AtariSimulator(env, interface)
+        return AtariSimulator(source, interface)
+    env = source.make(interface.make_kwargs)
     if source.is_racing:
         from speedrun.envs.racing.stock import StockRacing
 

@@ -1,9 +1,9 @@
 """The `[env]` settings."""
 
 import json
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from speedrun.core.settings import Auto, Settings, setting
 
@@ -50,8 +50,12 @@ class RacingSettings(Settings):
 
 
 class AtariSettings(Settings):
-    frame_skip: Auto | PositiveInt = setting(
-        "auto", "Frames for each decision; auto is the id's own, or 4 where the id skips none."
+    frame_skip: Literal["auto", "random"] | PositiveInt = setting(
+        "auto",
+        "Frames for each decision; auto is the id's own, or else 4; random is two draws of 2 to 4.",
+    )
+    blend: Literal["max", "mean", "phosphor", "last"] = setting(
+        "max", "How a decision's last two screens combine; phosphor is 77% of the brighter."
     )
     actions: tuple[NonNegativeInt, ...] = setting(
         (), "ALE action numbers to choose from; empty means all of the game's."
@@ -78,19 +82,15 @@ class EnvSettings(Settings):
     repeat: int = setting(
         1, "Steps of the environment for each decision (Atari has its own).", ge=1
     )
-    burst: int = setting(1, "How many of the last of those steps make up one observation.", ge=1)
+    burst: int = setting(
+        1, "How many of the last of those steps or frames make one observation.", ge=1
+    )
     paired_actions: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = setting(
         (), "Pairs of Box actions on one axis: above zero drives the first, below it the second."
     )
     image: ImageSettings = ImageSettings()
     atari: AtariSettings = AtariSettings()
     racing: RacingSettings = RacingSettings()
-
-    @model_validator(mode="after")
-    def _burst_fits(self) -> Self:
-        if self.burst > self.repeat:
-            raise ValueError(f"burst cannot be above repeat, which is {self.repeat}.")
-        return self
 
     @field_validator("kwargs")
     @classmethod

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from speedrun.core.errors import RunError
-from speedrun.core.types import Array, Step
+from speedrun.core.types import FACTS, Array, Step
 from speedrun.envs.batch import Schedule, check_finite
 from speedrun.envs.interface import Interface
 from speedrun.envs.source import Source
@@ -22,6 +22,7 @@ class VectorBatch:
         self.size = envs.num_envs
         self._envs, self._interface = envs, interface
         self._ticks, self._no_bonus = 0, np.zeros(self.size)
+        self._no_facts = np.zeros(self.size, FACTS)
 
     @classmethod
     def open(cls, source: Source, interface: Interface, size: int) -> Self | None:
@@ -75,7 +76,6 @@ class VectorBatch:
         terminated, truncated = acted & terminated, acted & truncated & ~terminated
         self._ended = terminated | truncated
         observation = np.asarray(observation, np.float32).reshape(self.size, -1)
-        step = Step(
-            observation, reward * acted, terminated, truncated, first, acted, self._no_bonus
-        )
+        flags = terminated, truncated, first, acted
+        step = Step(observation, reward * acted, *flags, self._no_bonus, self._no_facts)
         return check_finite(step, self._interface.env.id, self._ticks)

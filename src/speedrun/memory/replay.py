@@ -7,17 +7,18 @@ from torch import Tensor
 
 from speedrun.core.types import Array
 from speedrun.memory.timeline import Timeline
+from speedrun.nets.view import View
 from speedrun.ops.returns import n_step_returns
 
 
 class Transitions(NamedTuple):
-    """The target for `action` in `stacks` is `reward + discount * value(next_stacks)`."""
+    """The target for `action` in `view` is `reward + discount * value(next_view)`."""
 
-    stacks: Tensor
+    view: View
     action: Tensor
     reward: Tensor
     discount: Tensor
-    next_stacks: Tensor
+    next_view: View
 
 
 def draw(
@@ -53,9 +54,9 @@ def transitions(
         timeline.reward[places], timeline.terminated[places], acted, gamma
     )
     return Transitions(
-        timeline.stacks(tick - 1, env),
+        timeline.view(tick - 1, env),
         timeline.tensor(timeline.action[places[0][0], env]),
         timeline.tensor(reward),
         timeline.tensor(discount),
-        timeline.stacks(tick - 1 + length, env),
+        timeline.view(tick - 1 + length, env),
     )

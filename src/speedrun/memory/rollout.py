@@ -1,10 +1,10 @@
 """The newest stretch of a timeline, which an on-policy learner uses once."""
 
 import numpy as np
-from torch import Tensor
 
 from speedrun.core.types import Array
 from speedrun.memory.timeline import Timeline
+from speedrun.nets.view import View
 
 
 class Rollout:
@@ -30,6 +30,6 @@ class Rollout:
         follows = (here >= width) & self.acted.ravel()[here - width]
         return np.stack([here - width * follows, here + width], 1)
 
-    def stacks(self, places: Array) -> Tensor:
+    def view(self, places: Array) -> View:
         tick, env = np.divmod(places, self._timeline.width)
-        return self._timeline.stacks(self._start + tick, env)
+        return self._timeline.view(self._start + tick, env)

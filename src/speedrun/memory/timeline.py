@@ -11,6 +11,7 @@ from speedrun.core.state import Stateful
 from speedrun.core.types import Array, Step
 from speedrun.envs.interface import Interface
 from speedrun.nets.models import Model
+from speedrun.nets.view import View
 
 
 class Timeline(Stateful):
@@ -21,7 +22,7 @@ class Timeline(Stateful):
     model's device; the small columns, which only index arithmetic reads, stay in NumPy.
     """
 
-    saved = ("ticks", "filled_frames", "action", "reward", "terminated", "acted", "age")
+    saved = ("ticks", "filled_frames", "action", "reward", "terminated", "acted", "age", "memory")
 
     def __init__(
         self, model: Model, interface: Interface, width: int, span: int, setting: str
@@ -30,6 +31,7 @@ class Timeline(Stateful):
         self.width, self.length, self.ticks = width, span + interface.stack, 0
         shape, dtype, actions = model.input.frame_shape, model.input.frame_dtype, interface.actions
         each = math.prod(shape) * dtype.itemsize + actions.size * actions.dtype.itemsize + 14
+        each += 4 * model.memory_size
         require_memory(self.length * width * each, f"This {setting}", "lower it")
         # Untouched pages cost nothing, so memory grows only as the ring fills. Frame 0 is blank.
         self._frames = torch.empty(
@@ -42,6 +44,8 @@ class Timeline(Stateful):
         self.terminated, self.acted = np.zeros(grid, bool), np.zeros(grid, bool)
         self.age = np.zeros(grid, np.int32)
         """Ticks since the episode began."""
+        self.memory = torch.zeros(*grid, model.memory_size, device=model.device)
+        """A recurrent network's state before it saw the tick."""
         self._back = np.arange(interface.stack)[::-1]
         self._blank_start = interface.env.padding == "zeros"
 
@@ -54,12 +58,14 @@ class Timeline(Stateful):
         """The first tick whose whole stack is still here."""
         return 0 if self.ticks <= self.length else self.ticks - self.length + len(self._back) - 1
 
-    def add(self, action: Array, step: Step, frame: Tensor) -> None:
+    def add(self, action: Array, step: Step, view: View) -> None:
         row = self.ticks % self.length
-        self._frames[1 + row * self.width : 1 + (row + 1) * self.width] = frame
+        self._frames[1 + row * self.width : 1 + (row + 1) * self.width] = view.stacks[:, -1]
+        if view.memory is not None:
+            self.memory[row] = view.memory
         self.action[row], self.reward[row] = action, step.reward
         self.terminated[row], self.acted[row] = step.terminated, step.acted
-        self.age[row] = (self.age[row - 1] + 1) * step.acted
+        self.age[row] = (self.age[row - 1] + 1) * ~step.first
         self.ticks += 1
 
     def stacks(self, tick: Array, env: Array) -> Tensor:
@@ -71,6 +77,23 @@ class Timeline(Stateful):
             index *= self._back <= age
         frames = self._frames.index_select(0, self.tensor(index.ravel()))
         return frames.view(*index.shape, *frames.shape[1:])
+
+    def view(self, tick: Array, env: Array) -> View:
+        """Each place by itself, with the memory that the network had there."""
+        return View(self.stacks(tick, env), self._memory_at(tick, env))
+
+    def sequence(self, ticks: Array, envs: Array) -> View:
+        """Ticks in a row, [T] or [T, N], of the environments [N]. Memory flows through them."""
+        tick, env = np.broadcast_arrays(ticks.reshape(len(ticks), -1), envs)
+        view = View(self.stacks(tick.ravel(), env.ravel()), self._memory_at(tick[0], envs))
+        if view.memory is None:
+            return view
+        return view._replace(
+            fresh=torch.from_numpy(self.age[tick % self.length, env] == 0).to(view.memory.device)
+        )
+
+    def _memory_at(self, tick: Array, env: Array) -> Tensor | None:
+        return self.memory[tick % self.length, env] if self.memory.shape[-1] else None
 
     def tensor(self, array: Array) -> Tensor:
         """An array as a tensor beside the frames, with floats as float32."""

@@ -1,12 +1,23 @@
 """Dense and convolutional layers, and the ways in which their weights start."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from speedrun.core.seeding import stream
 from speedrun.nets.settings import Init
+
+
+@contextlib.contextmanager
+def seeded_torch(seed: int, name: str) -> Iterator[None]:
+    """For making layers. The caller's own random stream is left alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(stream(seed, name).integers(2**62)))
+        yield
 
 
 def _weights(outputs: int, inputs: int, init: Init, gain: float) -> Tensor:
@@ -58,7 +69,8 @@ class Conv(nn.Module):
         super().__init__()
         weight = _weights(outputs, kernel * kernel * inputs, init, math.sqrt(2))
         self.weight = nn.Parameter(weight.reshape(outputs, kernel, kernel, inputs))
-        self.bias = nn.Parameter(torch.zeros(outputs))
+        bias = _biases(outputs, weight.shape[1], init) if init == "torch" else torch.zeros(outputs)
+        self.bias = nn.Parameter(bias)
         self.stride = stride
 
     @torch.no_grad()

@@ -5,7 +5,8 @@ learning CartPole does.
 """
 
 import math
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -14,12 +15,17 @@ from speedrun.core.errors import RunError
 from speedrun.core.state import Stateful
 from speedrun.nets.weights import Weights
 
-OptimizerName = Literal["adam", "rmsprop-graves"]
+OptimizerName = Literal["adam", "rmsprop", "rmsprop-graves"]
 
 
 class Optimizer(Stateful):
-    def __init__(self, weights: Weights, max_grad_norm: float = math.inf) -> None:
-        self._weights, self._max_grad_norm = weights, max_grad_norm
+    def __init__(
+        self, weights: Weights, max_grad_norm: float = math.inf, clip_each: bool = False
+    ) -> None:
+        """With `clip_each`, `max_grad_norm` holds for each tensor, and not for all together."""
+        self._weights, self._max_grad_norm, self._clip_each = weights, max_grad_norm, clip_each
+        self.master = weights.vector
+        """Where steps go. In A3C it is shared, and the network's weights are a copy of it."""
         self._gradient = torch.zeros_like(weights.vector)
         self._parts = weights.split(self._gradient)
 
@@ -27,17 +33,24 @@ class Optimizer(Stateful):
         """Take one step down the gradient, and return the loss."""
         parts = torch.autograd.grad(loss, self._weights.parameters, materialize_grads=True)
         torch._foreach_copy_(self._parts, parts)
-        gradient = self._gradient
-        norm = math.sqrt(gradient.dot(gradient).item())
+        norm = _norm(self._gradient)
         if not math.isfinite(norm):  # before the step, so that ruined weights are never saved
             raise RunError(
                 f"Learning diverged (the gradient is {norm}): try a lower learning_rate."
             )
         if norm > self._max_grad_norm:
-            gradient *= self._max_grad_norm / norm
-        self._step(gradient, learning_rate)
-        self._weights.publish()
+            for part in self._parts if self._clip_each else [self._gradient]:
+                length = _norm(part) if self._clip_each else norm
+                part *= self._max_grad_norm / max(length, self._max_grad_norm)
+        self._step(self._gradient, learning_rate)
+        self.pull()
         return loss.item()
+
+    def pull(self) -> None:
+        """Give the network the newest weights."""
+        if self.master is not self._weights.vector:
+            self._weights.vector.copy_(self.master)
+        self._weights.publish()
 
     def _step(self, gradient: Tensor, learning_rate: float) -> None:
         raise NotImplementedError
@@ -48,10 +61,8 @@ class Adam(Optimizer):
 
     saved = ("steps", "mean", "square")
 
-    def __init__(
-        self, weights: Weights, max_grad_norm: float = math.inf, epsilon: float = 1e-8
-    ) -> None:
-        super().__init__(weights, max_grad_norm)
+    def __init__(self, weights: Weights, *clipping: Any, epsilon: float = 1e-8) -> None:
+        super().__init__(weights, *clipping)
         self.steps = weights.vector.new_zeros(())
         self.mean, self.square = torch.zeros_like(weights.vector), torch.zeros_like(weights.vector)
         self._epsilon = epsilon
@@ -59,7 +70,7 @@ class Adam(Optimizer):
     def _step(self, gradient: Tensor, learning_rate: float) -> None:
         self.steps += 1
         torch._fused_adam_(
-            [self._weights.vector],
+            [self.master],
             [gradient],
             [self.mean],
             [self.square],
@@ -75,6 +86,26 @@ class Adam(Optimizer):
         )
 
 
+class RMSprop(Optimizer):
+    """Tieleman and Hinton, 2012, with the constants of A3C. s starts at 1:
+
+    s = 0.99 s + 0.01 g^2
+    w = w - rate * g / sqrt(s + 0.1)
+    """
+
+    saved = ("square",)
+
+    def __init__(self, weights: Weights, *clipping: Any) -> None:
+        super().__init__(weights, *clipping)
+        self.square = torch.full_like(weights.vector, 1 + 0.1)
+        """s + 0.1, which unlike s never decays into the slow range of denormal numbers."""
+
+    def _step(self, gradient: Tensor, learning_rate: float) -> None:
+        for w, g, s in _pieces(self.master, gradient, self.square):
+            s.lerp_(g.square().add_(0.1), 0.01)
+            w.addcmul_(g, s.rsqrt(), value=-learning_rate)
+
+
 class RMSpropGraves(Optimizer):
     """Centred RMSprop with momentum (Graves, 2013), with that paper's constants:
 
@@ -86,16 +117,23 @@ class RMSpropGraves(Optimizer):
 
     saved = ("square", "mean", "momentum")
 
-    def __init__(self, weights: Weights, max_grad_norm: float = math.inf) -> None:
-        super().__init__(weights, max_grad_norm)
+    def __init__(self, weights: Weights, *clipping: Any) -> None:
+        super().__init__(weights, *clipping)
         self.square, self.mean, self.momentum = (torch.zeros_like(weights.vector) for _ in range(3))
 
     def _step(self, gradient: Tensor, learning_rate: float) -> None:
-        vectors = (self._weights.vector, gradient, self.square, self.mean, self.momentum)
-        # Piece by piece, so that all the passes over a piece find it in the processor's cache.
-        piece = 2**17 * torch.get_num_threads() if gradient.is_cpu else len(gradient)
-        for w, g, n, m, d in zip(*(vector.split(piece) for vector in vectors), strict=True):
+        for w, g, n, m, d in _pieces(self.master, gradient, self.square, self.mean, self.momentum):
             n.mul_(0.95).addcmul_(g, g, value=0.05)
             m.lerp_(g, 0.05)
             inverse_deviation = torch.addcmul(n, m, m, value=-1).add_(1e-4).rsqrt_()
             w.add_(d.mul_(0.95).addcmul_(g, inverse_deviation, value=-learning_rate))
+
+
+def _norm(tensor: Tensor) -> float:
+    return math.sqrt(tensor.view(-1).dot(tensor.view(-1)).item())
+
+
+def _pieces(*vectors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """So that all the passes over a piece find it in the processor's cache."""
+    size = 2**17 * torch.get_num_threads() if vectors[0].is_cpu else len(vectors[0])
+    return zip(*(vector.split(size) for vector in vectors), strict=True)

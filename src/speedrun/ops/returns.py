@@ -6,7 +6,12 @@ from speedrun.core.types import Array
 
 
 def generalized_advantages(
-    reward: Array, terminated: Array, acted: Array, value: Array, gamma: float, lambda_: float
+    reward: Array,
+    terminated: Array,
+    acted: Array,
+    value: Array,
+    gamma: float | Array,
+    lambda_: float,
 ) -> Array:
     """Generalised advantage estimation (Schulman et al., 2016).
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import gymnasium
 import numpy as np
 import torch
-from torch import Tensor
 
 from speedrun.core.errors import UserError, one_line
 from speedrun.core.settings import Settings
@@ -16,6 +15,7 @@ from speedrun.envs.source import names_code, register_atari
 from speedrun.explore.policies import ChoiceSettings, choose
 from speedrun.memory.history import History
 from speedrun.nets.models import ActorCritic, Blueprint
+from speedrun.nets.view import View
 from speedrun.run.files import read_tensors, write_tensors
 from speedrun.run.settings import EvalSettings
 
@@ -81,7 +81,7 @@ class Agent:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         self._history = History(self.model, self.card.interface)
-        self._stacks: Tensor | None = None
+        self._view: View | None = None
         self._frames_left = 0
         self._earlier: list[Array] = []
         """What counts of the observations since the last decision."""
@@ -91,38 +91,38 @@ class Agent:
         interface = self.card.interface
         if self._frames_left:  # holding an action
             self._frames_left -= 1
-            if self._frames_left < (1 if interface.atari else interface.env.burst - 1):
+            if self._frames_left < interface.screens_seen - 1:
                 self._earlier.append(self._read(observation))
         else:
-            first = np.array([self._stacks is None])
-            self._stacks = self._history.push(self._frame(observation)[None], first)
-            self._action = interface.actions.decode(self.decide(self._stacks, self._rng))
-            self._frames_left = interface.repeat - 1
+            first = np.array([self._view is None])
+            self._view = self._history.push(self._frame(observation)[None], first)
+            self._action = interface.actions.decode(self.decide(self._view, self._rng))
+            self._frames_left = interface.hold(self._rng) - 1
         return interface.actions.one(self._action, 0)
 
     def inspect(self) -> dict[str, Any]:
         """The figures behind the latest decision: see docs/python.md."""
-        if self._stacks is None:
+        if self._view is None:
             raise UserError("There is no decision to inspect yet: call act first.")
-        figures = {name: x[0].numpy() for name, x in self.model.describe(self._stacks).items()}
+        figures = {name: x[0].numpy() for name, x in self.model.describe(self._view).items()}
         return {name: x.item() if x.ndim == 0 else x for name, x in figures.items()}
 
-    def decide(self, stacks: Tensor, rng: np.random.Generator) -> Array:
-        """The network's actions for a batch of stacks."""
+    def decide(self, view: View, rng: np.random.Generator) -> Array:
+        """The network's actions for a batch of decisions."""
         with torch.inference_mode():
             if self.greedy:
-                return self.model.best(stacks)
+                return self.model.best(view)
             if isinstance(self.model, ActorCritic):
-                return self.model.sample(stacks, rng)
+                return self.model.sample(view, rng)
             assert self.card.choice is not None
-            return choose(self.model.forward(stacks).numpy(), self.card.choice, rng)[:, None]
+            return choose(self.model.forward(view).numpy(), self.card.choice, rng)[:, None]
 
     def _frame(self, observation: Any) -> Array:
         """What a decision sees, made as `envs.atari` and `envs.simulator` make it in training."""
         interface = self.card.interface
         parts, self._earlier = [*self._earlier, self._read(observation)], []
         if interface.atari:
-            return cast("Images", interface.observations).shrink(np.maximum.reduce(parts))
+            return interface.atari_frame(parts)
         return np.concatenate(parts * (interface.env.burst // len(parts)))
 
     def _read(self, observation: Any) -> Array:

@@ -13,7 +13,7 @@ from speedrun.envs.settings import EnvSettings
 from speedrun.envs.source import Source, Target, names_code
 from speedrun.run import cookbook
 from speedrun.run.settings import LENGTHS, RunSettings
-from speedrun.run.tables import Table, layer, read_table
+from speedrun.run.tables import Table, layer, read_table, value_at
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def continued_job(saved: Table, flags: Table, env: Target | None, line: str) -> 
     for table in (old, new):
         del table["env"]["workers"], table["env"]["kwargs"]
     for key in ("algo", "seed", "env", *before.learner.fixed):
-        if old.get(key) != new.get(key):
+        if value_at(old, key) != value_at(new, key):
             raise UserError(f"{key} cannot change in the middle of a run: train a new one.")
     source, interface = find_again(config.run.env, env, line)
     return Job(config.but(env=interface.env), source, interface)

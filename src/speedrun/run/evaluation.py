@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from speedrun.core.machine import usable_cores
+from speedrun.core.processes import CannotTravel
 from speedrun.core.seeding import EpisodeSeeds, stream
 from speedrun.core.settings import Settings
 from speedrun.core.types import Array, Score, Step
@@ -16,7 +17,6 @@ from speedrun.envs.interface import Interface
 from speedrun.envs.pool import Pool
 from speedrun.envs.probe import StepCost, probe
 from speedrun.envs.source import Source
-from speedrun.envs.worker import CannotTravel
 from speedrun.memory.history import History
 from speedrun.run.agent import Agent
 from speedrun.run.loop import Tally
@@ -74,7 +74,9 @@ class Arena:
         give_up: Callable[[], bool] = lambda: False,
     ) -> Score | None:
         """Play every one of the episodes to its end; None if `give_up` says so first."""
-        envs, schedule = self._envs, Schedule(seeds, episodes, step_cap(agent, self.interface))
+        patience = agent.card.eval.patience if seeds.purpose == "select" else 0
+        schedule = Schedule(seeds, episodes, step_cap(agent, self.interface), patience or np.inf)
+        envs = self._envs
         rows, rng = min(envs.size, episodes), stream(seeds.of(0), "play")
         history, tally = History(agent.model, self.interface), Tally(envs.size)
         actions, driving = (
@@ -88,8 +90,8 @@ class Arena:
             while len(scores) < episodes:
                 if give_up():
                     return None
-                stacks = history.push(step.observation[:rows], step.first[:rows])
-                actions[:rows] = agent.decide(stacks, rng)
+                view = history.push(step.observation[:rows], step.first[:rows])
+                actions[:rows] = agent.decide(view, rng)
                 envs.send(actions)
                 step = envs.receive()
                 steps += int(np.count_nonzero(step.acted))

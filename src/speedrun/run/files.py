@@ -4,17 +4,22 @@ import contextlib
 import json
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 import torch
 from torch import Tensor
 
 from speedrun.core.errors import RunError, UserError
+from speedrun.core.state import as_array
+from speedrun.core.types import Array
 
 FORMAT = 1
+_ASIDE = "$bytes"
 
 
 @contextlib.contextmanager
@@ -40,12 +45,22 @@ def write_text(path: Path, text: str) -> None:
 def write_tensors(
     path: Path, kind: str, tensors: dict[str, Tensor], document: dict[str, Any]
 ) -> None:
-    metadata = {"format": str(FORMAT), "kind": kind, "speedrun": json.dumps(document)}
+    """Bytes and arrays in the document go into one more tensor, and leave their place behind."""
+    pieces: list[bytes] = []
+    ends = [0]
+
+    def set_aside(value: bytes | Array) -> dict[str, Any]:
+        kind_of = [] if isinstance(value, bytes) else [value.dtype.str, value.shape]
+        pieces.append(value if isinstance(value, bytes) else value.tobytes())
+        ends.append(ends[-1] + len(pieces[-1]))
+        return {_ASIDE: [*ends[-2:], *kind_of]}
+
+    text = json.dumps(document, default=set_aside)
+    metadata = {"format": str(FORMAT), "kind": kind, "speedrun": text}
     # Through NumPy each tensor stands alone, though weights are views of one vector.
-    arrays = {
-        name: (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
-        for name, tensor in tensors.items()
-    }
+    arrays = {name: as_array(tensor) for name, tensor in tensors.items()}
+    if pieces:
+        arrays[_ASIDE] = np.frombuffer(b"".join(pieces), np.uint8)
     with replacing(path) as draft:
         safetensors.numpy.save_file(arrays, draft, metadata)
 
@@ -62,6 +77,15 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             if metadata.get("kind") != kind:
                 raise UserError(f"{path} is not a speedrun {kind}.")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return tensors, json.loads(metadata["speedrun"])
+            aside = tensors.pop(_ASIDE, torch.zeros(0)).numpy()
+            return tensors, json.loads(metadata["speedrun"], object_hook=partial(_put_back, aside))
     except (OSError, safetensors.SafetensorError, json.JSONDecodeError) as error:
         raise UserError(f"{path} is damaged, or is not a speedrun {kind}: {error}") from None
+
+
+def _put_back(aside: Array, table: dict[str, Any]) -> Any:
+    if _ASIDE not in table:
+        return table
+    start, end, *kind_of = table[_ASIDE]
+    data = aside[start:end]
+    return data.copy().view(kind_of[0]).reshape(kind_of[1]) if kind_of else data.tobytes()

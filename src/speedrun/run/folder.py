@@ -20,11 +20,35 @@ from speedrun.run.tables import Table
 _LIBRARIES = ("speedrun-rl", "torch", "gymnasium", "ale-py", "numpy", "numba")
 
 
+class Log:
+    """A file of JSON lines that only grows."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def add(self, line: dict[str, Any]) -> None:
+        try:
+            with self.path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(line) + "\n")
+        except OSError as error:
+            raise RunError(f"Cannot write {self.path}: {error.strerror}.") from error
+
+    def size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
+    def cut(self, size: int) -> None:
+        """Drop the lines written after a checkpoint, since their steps will be taken again."""
+        if self.size() > size:
+            os.truncate(self.path, size)
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.toml"
-        self.metrics = path / "metrics.jsonl"
+        self.metrics, self.events = Log(path / "metrics.jsonl"), Log(path / "events.jsonl")
+        self.logs = (self.metrics, self.events)
+        self.pictures = path / "pictures.safetensors"
         self.summary = path / "summary.json"
         self.best = path / "best.safetensors"
         self.last = path / "last.safetensors"
@@ -79,18 +103,3 @@ class RunFolder:
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         document = {"format": FORMAT, **summary, "versions": versions}
         write_text(self.summary, json.dumps(document, indent=2) + "\n")
-
-    def log(self, line: dict[str, Any]) -> None:
-        try:
-            with self.metrics.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(line) + "\n")
-        except OSError as error:
-            raise RunError(f"Cannot write {self.metrics}: {error.strerror}.") from error
-
-    def metrics_size(self) -> int:
-        return self.metrics.stat().st_size if self.metrics.exists() else 0
-
-    def cut_metrics(self, size: int) -> None:
-        """Drop the lines written after a checkpoint, since their steps will be taken again."""
-        if self.metrics_size() > size:
-            os.truncate(self.metrics, size)

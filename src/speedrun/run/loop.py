@@ -1,19 +1,21 @@
-"""The one training loop: act, step, remember, learn, and yield a record."""
+"""The one training loop: act, step, remember, learn, and give a record."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from typing import ClassVar
 
 import numpy as np
 import torch
 
 from speedrun.algos.learner import Learner
 from speedrun.core.seeding import EpisodeSeeds
-from speedrun.core.types import Record, Step
+from speedrun.core.state import Stateful
+from speedrun.core.types import Array, Record, Step
 from speedrun.envs.batch import Batch, Schedule
 from speedrun.envs.interface import Interface
 from speedrun.memory.history import History
 from speedrun.run.resources import using_threads
+from speedrun.run.rooms import RoomLog
 
 
 class Tally:
@@ -29,64 +31,83 @@ class Tally:
         return list(self.score[step.terminated | step.truncated].tolist())
 
 
-def training_loop(
-    learner: Learner,
-    envs: Batch,
-    interface: Interface,
-    seeds: Callable[[], EpisodeSeeds],
-    done: Callable[[], float],
-    threads: int,
-) -> Iterator[Record]:
-    """Yields after every tick, for ever. Between records nothing is half done, so the consumer may
-    evaluate, save or stop. `seeds` gives unused seeds, and `done` the share of the run so far.
+class Collector(Stateful):
+    """What a run is made of: something that gives one record after another."""
+
+    def advance(self, done: float, steps_left: float) -> Record:
+        """Afterwards nothing is half done, so the caller may evaluate, save or stop. `done` is the
+        share of the run so far."""
+        raise NotImplementedError
+
+    def pictures(self) -> dict[str, Array]:
+        """Images for displays, by name."""
+        return {}
+
+
+class Loop(Collector):
+    """A record for each tick.
 
     An off-policy learner learns while the environments step. It does so wherever they run, so the
     number of workers never changes the result.
     """
-    history, tally = History(learner.model, interface), Tally(envs.size)
-    actions = interface.actions.zeros(envs.size)
-    seconds: dict[str, float] = defaultdict(float)
-    clock = time.perf_counter()
 
-    def lap(phase: str) -> None:
-        nonlocal clock
-        before, clock = clock, time.perf_counter()
-        seconds[phase] += clock - before
+    saved: ClassVar[tuple[str, ...]] = ("rooms",)
 
-    def remember(step: Step) -> torch.Tensor:
-        stacks = history.push(step.observation, step.first)
-        learner.observe(actions, step, stacks)
-        return stacks
+    def __init__(
+        self, learner: Learner, envs: Batch, interface: Interface, seeds: EpisodeSeeds, threads: int
+    ) -> None:
+        self._learner, self._envs, self._seeds, self._threads = learner, envs, seeds, threads
+        self.history, self.tally = History(learner.model, interface), Tally(envs.size)
+        self.rooms = RoomLog(interface, learner.rows)
+        self._actions = interface.actions.zeros(envs.size)
+        self._started = False
 
-    def start() -> torch.Tensor:
-        limits = () if learner.whole_episodes is None else (envs.size, learner.whole_episodes)
-        step = envs.start(Schedule(seeds(), *limits))
-        tally.add(step)
-        return remember(step)
+    def advance(self, done: float, steps_left: float) -> Record:
+        learner, envs = self._learner, self._envs
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._clock = time.perf_counter()
+        if not self._started:
+            self.start()
+            self._lap("env")
+        with torch.inference_mode():
+            self._actions = learner.act(self.history.view, done)
+        envs.send(self._actions)
+        self._lap("act")
+        figures = self._learn(done) if learner.off_policy and learner.ready() else {}
+        step = envs.receive()
+        self._lap("env")
+        scores, steps = self._remember(step), int(np.count_nonzero(step.acted))
+        events = learner.events + self.rooms.add(step, scores, learner)
+        learner.events = []
+        self._lap("act")
+        if not learner.off_policy and learner.ready():
+            figures = self._learn(done)
+            if learner.whole_episodes is not None:
+                self.start()
+        return Record(steps, scores, figures, self._seconds, events)
 
-    def learn() -> dict[str, float]:
-        with using_threads(threads), torch.enable_grad():
-            figures = learner.learn(done())
-        lap("learn")
+    def start(self) -> None:
+        """Begin a new episode in every row."""
+        learner, size = self._learner, self._envs.size
+        limits = () if learner.whole_episodes is None else (size, learner.whole_episodes)
+        # A row starts at most one episode in a tick, so this is past every seed used so far.
+        seeds = self._seeds._replace(skip=self._seeds.skip + learner.timeline.ticks * size)
+        self._remember(self._envs.start(Schedule(seeds, *limits)))
+        self._started = True
+
+    def pictures(self) -> dict[str, Array]:
+        return self._learner.bonus.pictures()
+
+    def _remember(self, step: Step) -> list[float]:
+        self._learner.observe(self._actions, step, self.history.push(step.observation, step.first))
+        return self.tally.add(step)
+
+    def _learn(self, done: float) -> dict[str, float]:
+        with using_threads(self._threads), torch.enable_grad():
+            figures = self._learner.learn(done)
+        self._lap("learn")
         return figures
 
-    stacks = start()
-    lap("env")
-    while True:
-        with torch.inference_mode():
-            actions = learner.act(stacks, done())
-        envs.send(actions)
-        lap("act")
-        figures = learn() if learner.off_policy and learner.ready() else {}
-        step = envs.receive()
-        lap("env")
-        stacks, scores = remember(step), tally.add(step)
-        steps = int(np.count_nonzero(step.acted))
-        lap("act")
-        if not learner.off_policy and learner.ready():
-            figures = learn()
-            if learner.whole_episodes is not None:
-                stacks = start()
-        yield Record(steps, scores, figures, dict(seconds))
-        seconds.clear()
-        clock = time.perf_counter()
+    def _lap(self, phase: str) -> None:
+        before, self._clock = self._clock, time.perf_counter()
+        self._seconds[phase] += self._clock - before

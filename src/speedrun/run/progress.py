@@ -44,6 +44,10 @@ class Progress(Stateful):
     def training_score(self) -> float | None:
         return float(np.mean(self.recent)) if self.recent else None
 
+    @property
+    def steps_left(self) -> float:
+        return (self.settings.steps or math.inf) - self.steps
+
     def renew_limits(self, changed: Collection[str]) -> RunSettings:
         """The limits of a resumed run, where `changed` names the settings that the user gave.
 

@@ -23,11 +23,16 @@ def settle(job: Job, parameters: int, cost: StepCost) -> RunSettings:
     """The run's settings with every "auto" about the machine replaced by a choice."""
     run, cores = job.config.run, usable_cores()
     overlap = learner_type(run.algo).off_policy
-    device = _device(run.device, job.interface.has_images)
+    asynchronous = learner_type(run.algo).asynchronous
+    if asynchronous and run.device not in ("auto", "cpu"):
+        raise UserError(f"{run.algo} shares its weights between processes, so it needs device=cpu.")
+    device = _device(run.device, job.interface.has_images and not asynchronous)
     heavy = device == "cpu" and (job.interface.has_images or parameters > _WORTH_THREADS)
     workers = run.env.workers
     if job.interface.stands_in:
         workers = 0  # it is compiled, and takes a tenth of the time that learning does
+    elif asynchronous:
+        workers = 0  # each process steps its own environments
     elif workers == "auto":
         # An off-policy learner works at the same time as its workers, so it keeps some cores,
         # unless the environments are so slow that it would mostly wait for them.
@@ -38,7 +43,7 @@ def settle(job: Job, parameters: int, cost: StepCost) -> RunSettings:
     threads = run.threads
     if threads == "auto":
         free = cores - workers if overlap and not cost.waits else cores
-        threads = max(1, min(free, _MOST_THREADS)) if heavy else 1
+        threads = max(1, min(free, _MOST_THREADS)) if heavy and not asynchronous else 1
     precision = run.precision
     if precision == "auto":
         precision = "bfloat16" if job.interface.has_images and _has_bfloat16(device) else "float32"

@@ -19,6 +19,11 @@ class EvalSettings(Settings):
         "auto", "Best actions or sampled ones; auto samples only where that scores more."
     )
     num_envs: int = setting(16, "Most episodes played side by side.", ge=1, le=16384)
+    patience: int = setting(
+        0,
+        "If not 0, episodes that only pick the best end after this many steps without reward.",
+        ge=0,
+    )
     max_steps: Auto | PositiveInt = setting(
         "auto", "Episodes are cut here; auto is the id's own limit, or else 10,000."
     )

@@ -3,18 +3,24 @@
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+from speedrun.algos.a3c import A3C, A3CSettings
 from speedrun.algos.learner import Learner
-from speedrun.core.machine import keep_freed_memory
+from speedrun.algos.route import Follower
+from speedrun.core.machine import keep_freed_memory, usable_cores
+from speedrun.core.processes import CannotTravel
+from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.types import Display
 from speedrun.envs.batch import Batch
 from speedrun.envs.interface import Interface
 from speedrun.envs.pool import Pool
 from speedrun.envs.probe import probe
 from speedrun.envs.vector import VectorBatch
-from speedrun.envs.worker import CannotTravel
 from speedrun.run.agent import Agent, AgentCard
 from speedrun.run.config import Config, Job, learner_type
+from speedrun.run.crew import Crew
 from speedrun.run.evaluation import Arena
+from speedrun.run.expedition import Expedition
+from speedrun.run.loop import Collector, Loop
 from speedrun.run.resources import settle
 
 
@@ -25,7 +31,7 @@ class Parts:
     interface: Interface
     learner: Learner
     agent: Agent
-    envs: Batch
+    collector: Collector
     arena: Arena
     """For the evaluations that pick the best agent."""
     stock: Arena
@@ -40,30 +46,24 @@ def assemble(job: Job, stack: ExitStack, display: Display) -> Parts:
     keep_freed_memory()
     cost = probe(source, interface)
     run = settle(job, sum(p.numel() for p in model.parameters()), cost)
+    if isinstance(settings, A3CSettings):
+        wanted = usable_cores() if settings.processes == "auto" else settings.processes
+        settings = settings.but(processes=min(wanted, settings.num_envs))
     model.place(run.device, run.precision)
     learner = learner_type(run.algo)(settings, model, interface, run.seed)
 
-    envs: Batch | None = None
-    if run.env.vectorize and learner.whole_episodes is None and asked.env.workers in ("auto", 0):
-        # A handful of cheap environments step faster one by one than through NumPy.
-        envs = (
-            VectorBatch.open(source, interface, settings.num_envs)
-            if settings.num_envs > 4
-            else None
-        )
-    workers = 0 if envs else int(run.env.workers)
-    if envs is None:
-        try:
-            envs = Pool(source, interface, settings.num_envs, workers, not learner.off_policy)
-        except CannotTravel:
-            if asked.env.workers != "auto":
-                raise
-            display.say(
-                "The environment cannot be sent to worker processes, so it runs in this one."
-            )
-            envs, workers = Pool(source, interface, settings.num_envs), 0
-    stack.enter_context(closing(envs))
-    run = run.but(env=run.env.but(workers=workers))
+    config = Config(run, settings)
+    collector: Collector
+    if isinstance(learner, A3C):
+        collector = Crew(learner, config, source, interface, stack)
+    elif isinstance(learner, Follower):
+        collector = Expedition(learner, run, source, interface, stack)
+    else:
+        envs, workers = _open_envs(job, learner, int(run.env.workers), display)
+        stack.enter_context(closing(envs))
+        config = config.but(env=run.env.but(workers=workers))
+        seeds, threads = EpisodeSeeds("train", run.seed), int(run.threads)
+        collector = Loop(learner, envs, interface, seeds, threads)
 
     arena = Arena(source, interface.for_scoring(stock=False), run.eval.num_envs, stack)
     stock = arena
@@ -76,4 +76,21 @@ def assemble(job: Job, stack: ExitStack, display: Display) -> Parts:
         choice=settings.choice(),
         eval=run.eval,
     )
-    return Parts(Config(run, settings), interface, learner, Agent(card), envs, arena, stock)
+    return Parts(config, interface, learner, Agent(card), collector, arena, stock)
+
+
+def _open_envs(job: Job, learner: Learner, workers: int, display: Display) -> tuple[Batch, int]:
+    """Also gives the number of workers that it really has."""
+    source, interface, size = job.source, job.interface, job.config.learner.num_envs
+    asked = job.config.run.env
+    # A handful of cheap environments step faster one by one than through NumPy.
+    vector = asked.vectorize and learner.whole_episodes is None and asked.workers in ("auto", 0)
+    if vector and size > 4 and (envs := VectorBatch.open(source, interface, size)):
+        return envs, 0
+    try:
+        return Pool(source, interface, size, workers, not learner.off_policy), workers
+    except CannotTravel:
+        if asked.workers != "auto":
+            raise
+        display.say("The environment cannot be sent to worker processes, so it runs in this one.")
+        return Pool(source, interface, size), 0

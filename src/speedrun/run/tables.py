@@ -36,6 +36,12 @@ def nest(settings: Mapping[str, Any]) -> Table:
     return table
 
 
+def value_at(table: Table, key: str) -> Any:
+    """The value of a dotted key, or None."""
+    name, _, rest = key.partition(".")
+    return value_at(table.get(name, {}), rest) if rest else table.get(name)
+
+
 def layer(*tables: Table) -> Table:
     """Later tables win. One that gives any length replaces all the lengths before it, so that
     `--minutes 5` is not cut short by a recipe's steps."""

@@ -8,8 +8,9 @@ import time
 from collections.abc import Collection, Iterator
 from typing import ClassVar
 
+import torch
+
 from speedrun.core.errors import UserError, one_line
-from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.state import Stateful, capture, restore
 from speedrun.core.types import Display, Run
 from speedrun.run.agent import Agent
@@ -18,7 +19,6 @@ from speedrun.run.files import read_tensors, write_tensors
 from speedrun.run.folder import RunFolder
 from speedrun.run.interrupts import deferred_interrupts
 from speedrun.run.judge import Judge
-from speedrun.run.loop import training_loop
 from speedrun.run.progress import Progress
 from speedrun.run.recovery import Recovery
 from speedrun.run.resources import using_threads
@@ -30,14 +30,21 @@ _SAVE_EVERY = 60.0  # seconds, or more where saving would take over 2% of the ti
 
 
 class Trainer(Stateful):
-    saved: ClassVar[tuple[str, ...]] = ("learner", "progress", "judge", "recovery", "metrics_size")
+    saved: ClassVar[tuple[str, ...]] = (
+        "learner",
+        "collector",
+        "progress",
+        "judge",
+        "recovery",
+        "log_sizes",
+    )
 
     def __init__(self, parts: Parts, folder: RunFolder, display: Display, started: float) -> None:
         self.config, self.learner = parts.config, parts.learner
         self.progress = Progress(parts.config.run, started)
         self.judge = Judge(parts, folder, self._give_up)
         self.recovery = Recovery(parts.config.run.recovery, parts.learner)
-        self.metrics_size = 0
+        self.collector, self.log_sizes = parts.collector, [0, 0]
         self._parts, self._folder, self._display = parts, folder, display
         self._interrupted = threading.Event()
         self._closing = self._stale_scores = False
@@ -94,7 +101,8 @@ class Trainer(Stateful):
         """Train to the end. On Ctrl-C or SIGTERM, save and raise KeyboardInterrupt."""
         folder, progress = self._folder, self.progress
         folder.write_config(self.config.table())
-        folder.cut_metrics(self.metrics_size)
+        for log, size in zip(folder.logs, self.log_sizes, strict=True):
+            log.cut(size)
         folder.summary.unlink(missing_ok=True)  # it describes a finished run
         with deferred_interrupts() as self._interrupted:
             if not folder.last.exists():
@@ -108,7 +116,7 @@ class Trainer(Stateful):
                 self._log()
             try:
                 if self.judge.judged_at != progress.steps:
-                    typical = progress.steps / max(progress.episodes, self._parts.envs.size)
+                    typical = progress.steps / max(progress.episodes, self.config.learner.num_envs)
                     self.judge.episode_steps = self.judge.episode_steps or typical
                     self._review(hurry=stopped == "minutes")
             finally:
@@ -135,29 +143,21 @@ class Trainer(Stateful):
         return run
 
     def _train(self) -> str:
-        parts, progress, settings = self._parts, self.progress, self.config.run
+        progress, settings = self.progress, self.config.run
         threads = int(settings.threads)
-
-        def unused_seeds() -> EpisodeSeeds:
-            # A row starts at most one episode in a tick, so this is past every seed used so far.
-            return EpisodeSeeds(
-                "train", settings.seed, self.learner.timeline.ticks * parts.envs.size
-            )
-
-        records = training_loop(
-            self.learner, parts.envs, parts.interface, unused_seeds, progress.done, threads
-        )
         self._save_at = time.monotonic() + _SAVE_EVERY
         # Idle threads spin, so they must not be about while workers need the cores.
         with using_threads(threads if self.learner.off_policy or not settings.env.workers else 1):
             while not (self._interrupted.is_set() or self.judge.confirmed):
                 if limit := progress.limit_reached():
                     return limit
-                record = next(records)
+                record = self.collector.advance(progress.done(), progress.steps_left)
                 progress.add(record)
+                for event in record.events:
+                    self._folder.events.add({"steps": progress.steps} | event)
                 if progress.steps // settings.log_every > progress.logged_at // settings.log_every:
                     self._log()
-                if progress.steps >= self.judge.due_at:
+                if progress.steps >= self.judge.due_at and self.learner.updates:
                     self._review()
                 now = time.monotonic()
                 if now >= self._save_at:
@@ -168,7 +168,7 @@ class Trainer(Stateful):
         return "until"
 
     def _log(self) -> None:
-        self._folder.log(self.progress.line() | {"updates": self.learner.updates})
+        self._folder.metrics.add(self.progress.line() | {"updates": self.learner.updates})
 
     def _review(self, hurry: bool = False) -> None:
         progress, parts = self.progress, self._parts
@@ -189,14 +189,17 @@ class Trainer(Stateful):
             self._display.say(news)
             line["recoveries"] = self.recovery.count
         where = {"simulator": parts.interface.simulator} if parts.interface.racing else {}
-        self._folder.log({**line, **where})
+        self._folder.metrics.add({**line, **where})
 
     def _save(self) -> None:
         started = time.monotonic()
         with self._timing("save"):
-            self.metrics_size = self._folder.metrics_size()
+            self.log_sizes = [log.size() for log in self._folder.logs]
             write_tensors(self._folder.checkpoint, "checkpoint", *capture(self))
             self.judge.current_agent(self.progress.steps).save(self._folder.last)
+            if pictures := self.collector.pictures():
+                tensors = {name: torch.from_numpy(array) for name, array in pictures.items()}
+                write_tensors(self._folder.pictures, "pictures", tensors, {})
         self._save_at = time.monotonic() + max(_SAVE_EVERY, 50 * (time.monotonic() - started))
 
     def _give_up(self) -> bool:

@@ -1,7 +1,7 @@
-"""A process that steps a Shard. Data passes through shared memory, and commands through pipes.
+"""An object in another process. Arrays pass through shared memory, and commands through pipes.
 
-It is a fresh interpreter, not a multiprocessing child, so the user's script is never run again and
-needs no `__main__` guard. It ends when its pipe closes, so it cannot outlive the run.
+The process is a fresh interpreter, not a multiprocessing child, so the user's script is never run
+again and needs no `__main__` guard. It ends when its pipe closes, so it cannot outlive the run.
 """
 
 import contextlib
@@ -9,18 +9,15 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from speedrun.core.errors import RunError, SpeedrunError, one_line
-from speedrun.envs.batch import table_type
-from speedrun.envs.interface import Interface
-from speedrun.envs.shard import Shard
-from speedrun.envs.source import Source
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Replies get a private copy of stdout before anything is imported, so environments may print.
@@ -29,7 +26,7 @@ import os, pickle, sys
 replies = os.fdopen(os.dup(1), "wb")
 os.dup2(2, 1)
 sys.path[:] = pickle.load(sys.stdin.buffer)
-from speedrun.envs.worker import serve
+from speedrun.core.processes import serve
 serve(replies)
 """
 
@@ -38,11 +35,21 @@ class CannotTravel(RunError):
     """The environment cannot be rebuilt in another process."""
 
 
-class Worker:
-    """The parent's end."""
+@contextlib.contextmanager
+def shared_file() -> Iterator[Path]:
+    """A place for a mapped file, which is shared memory on every system, with no helper process.
 
-    def __init__(self, env_id: str) -> None:
-        self._env_id = env_id
+    Leave the block once all have mapped it: mappings outlive the name, so a kill leaves nothing.
+    """
+    with tempfile.TemporaryDirectory(prefix="speedrun-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder, "table")
+
+
+class Worker:
+    """The parent's end. Each `open` and each `ask` has one `wait`."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM],
             stdin=subprocess.PIPE,
@@ -54,30 +61,28 @@ class Worker:
         self._commands, self._replies = self._process.stdin, self._process.stdout
         pickle.dump(sys.path, self._commands)
 
-    def open(
-        self, source: Source, interface: Interface, file: Path, size: int, rows: range
-    ) -> None:
+    def open(self, build: Callable[..., Any], *arguments: Any) -> None:
+        """Make the object, which must have a `close` method."""
         try:
-            packed = cloudpickle.dumps(source)
+            packed = cloudpickle.dumps((build, arguments))
         except Exception as error:
             raise _cannot_travel(error) from error
-        self.ask(packed, interface.model_dump(), file, size, rows)
+        self.ask(packed)
 
     def ask(self, *command: Any) -> None:
+        """Start a call: a method's name, and its arguments."""
         with contextlib.suppress(BrokenPipeError):  # `wait` reports the death
             pickle.dump(command, self._commands)
             self._commands.flush()
 
-    def wait(self) -> None:
+    def wait(self) -> Any:
         try:
-            error = pickle.load(self._replies)
-        except EOFError:
-            status = self._process.wait()
-            raise RunError(
-                f"The worker process of {self._env_id} died (status {status})."
-            ) from None
-        if error is not None:
-            raise error
+            reply = pickle.load(self._replies)
+        except (EOFError, pickle.UnpicklingError):
+            raise RunError(f"{self._name} died (status {self._process.wait()}).") from None
+        if isinstance(reply, SpeedrunError):
+            raise reply
+        return reply
 
     def close(self) -> None:
         with contextlib.suppress(BrokenPipeError):
@@ -91,35 +96,33 @@ class Worker:
 
 
 def serve(replies: Any) -> None:
-    """The child's end: answer each command with None, or with the error that it raised."""
+    """The child's end: answer each command with its result, or with the error that it raised."""
     commands = sys.stdin.buffer
-    shard = None
+    served = None
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             command, reply = pickle.load(commands), None
             try:
-                if shard is None:
-                    shard = _open(*command)
+                if served is None:
+                    served = _open(*command)
                 else:
-                    getattr(shard, command[0])(*command[1:])
+                    reply = getattr(served, command[0])(*command[1:])
             except SpeedrunError as error:
                 reply = error
             except Exception:
                 reply = RunError(f"A worker process failed.\n{traceback.format_exc()}")
             pickle.dump(reply, replies)
             replies.flush()
-    if shard is not None:
-        shard.close()
+    if served is not None:
+        served.close()
 
 
-def _open(packed: bytes, described: dict[str, Any], file: Path, size: int, rows: range) -> Shard:
+def _open(packed: bytes) -> Any:
     try:
-        source = pickle.loads(packed)
+        build, arguments = pickle.loads(packed)
     except Exception as error:
         raise _cannot_travel(error) from error
-    interface = Interface.model_validate(described)
-    table = np.memmap(file, table_type(interface, size), "r+", shape=())
-    return Shard(source, interface, table, rows)
+    return build(*arguments)
 
 
 def _cannot_travel(error: Exception) -> CannotTravel:

@@ -1,0 +1,121 @@
+"""The best known way into each cell of a game, after Go-Explore (Ecoffet et al., 2021)."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from speedrun.core.state import Stateful
+from speedrun.core.types import Array
+
+
+class Find(NamedTuple):
+    """A state that the search reached."""
+
+    cell: int
+    place: int
+    """The cell without what the player has done or carries."""
+    score: float
+    path: bytes
+    """The action of each step from the start of the game."""
+    snapshot: bytes
+
+
+class Archive(Stateful):
+    """At most `capacity` cells. When it is full, the least promising tenth makes room."""
+
+    saved = ("base", "cells", "paths", "packed", "cell", "place", "score", "visits", "drawn")
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self.base = b""
+        """A snapshot. All differ little from it, so with it as a dictionary they pack small."""
+        self._slots: dict[int, int] = {}
+        self.paths: list[bytes] = []
+        self.packed: list[bytes] = []
+        self.drawn: list[int] = []
+        self.cell, self.place = np.zeros((2, capacity), np.int64)
+        self.score, self.visits = np.zeros(capacity), np.zeros(capacity)
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    @property
+    def cells(self) -> list[int]:
+        return list(self._slots)
+
+    @cells.setter
+    def cells(self, cells: list[int]) -> None:
+        self._slots = {cell: slot for slot, cell in enumerate(cells)}
+
+    def visit(self, cell: int) -> None:
+        if cell in self._slots:
+            self.visits[self._slots[cell]] += 1
+
+    def gain(self, cell: int, score: float, steps: int) -> int:
+        """2 for a new cell or a higher score in it, 1 for a shorter way to its score, else 0."""
+        slot = self._slots.get(cell)
+        if slot is None or score > self.score[slot]:
+            return 2
+        return int(score == self.score[slot] and steps < len(self.paths[slot]))
+
+    def add(self, find: Find) -> None:
+        """Keep it, if it is a gain."""
+        gain = self.gain(find.cell, find.score, len(find.path))
+        if not gain:
+            return
+        if find.cell not in self._slots:
+            if len(self) == self._capacity:
+                self._thin()
+            self._slots[find.cell] = len(self)
+            self.paths.append(b"")
+            self.packed.append(b"")
+        slot, self.base = self._slots[find.cell], self.base or find.snapshot
+        packer = zlib.compressobj(1, zdict=self.base)
+        self.paths[slot], self.packed[slot] = (
+            find.path,
+            packer.compress(find.snapshot) + packer.flush(),
+        )
+        self.cell[slot], self.place[slot], self.score[slot] = find[:3]
+        if gain == 2:
+            self.visits[slot] = 0
+
+    def best(self) -> tuple[float, bytes]:
+        """The highest score, and the shortest path to it."""
+        score = self.score[: len(self)]
+        top = np.flatnonzero(score == score.max())
+        return float(score.max()), min((self.paths[slot] for slot in top), key=len)
+
+    def pick(self, rng: np.random.Generator) -> Find:
+        """A cell to go on from. A large archive draws several at once, since weighing it is slow."""
+        if not self.drawn:
+            weights = self._weights()
+            self.drawn = rng.choice(len(self), 1 + len(self) // 400, p=weights).tolist()
+        slot = self.drawn.pop()
+        self.visits[slot] += 1
+        snapshot = zlib.decompressobj(zdict=self.base).decompress(self.packed[slot])
+        place, score = int(self.place[slot]), float(self.score[slot])
+        return Find(int(self.cell[slot]), place, score, self.paths[slot], snapshot)
+
+    def _weights(self) -> Array:
+        """Most picks go to cells that are seldom visited and have one of the highest scores. The
+        rest go to seldom visited places, whatever the score, so that a dead end is left again."""
+        score, visits = self.score[: len(self)], self.visits[: len(self)]
+        scores, rank = np.unique(-score, return_inverse=True)
+        places, place = np.unique(self.place[: len(self)], return_inverse=True)
+        best_there = np.full(len(places), len(scores))
+        np.minimum.at(best_there, place, rank)
+        by_cell = (1 + visits) ** -1.5 / (1 + rank) ** 2
+        by_place = (1 + np.bincount(place, visits)[place]) ** -1.5
+        by_place /= (1 + rank - best_there[place]) ** 2
+        return np.asarray(0.8 * by_cell / by_cell.sum() + 0.2 * by_place / by_place.sum())
+
+    def _thin(self) -> None:
+        weights = self._weights()
+        weights[self.paths.index(self.best()[1])] = np.inf
+        kept = np.sort(weights.argsort()[max(1, len(self) // 10) :])
+        for column in (self.cell, self.place, self.score, self.visits):
+            column[: len(kept)] = column[kept]
+        self.paths = [self.paths[slot] for slot in kept]
+        self.packed = [self.packed[slot] for slot in kept]
+        self.cells, self.drawn = self.cell[: len(kept)].tolist(), []

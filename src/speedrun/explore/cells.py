@@ -1,0 +1,72 @@
+"""Two ways to tell the states of a game apart: by facts from its RAM, or by shrunken frames."""
+
+from typing import Protocol
+
+import numpy as np
+
+from speedrun.core.types import Array, Step
+
+# Rows of small numbers become one number each, by a sum with these weights that wraps around.
+_MIXER = np.random.default_rng(0).integers(-(2**62), 2**62, 4096)
+
+
+def _digest(*columns: Array) -> Array:
+    table = np.column_stack(columns).astype(np.int64)
+    return np.asarray(table @ _MIXER[: table.shape[1]])
+
+
+class Cells(Protocol):
+    """Each method gives a row for each environment."""
+
+    def coarse(self, step: Step) -> tuple[Array, Array]:
+        """For the search: the cell, and the place that it is in."""
+
+    def fine(self, step: Step) -> tuple[Array, Array]:
+        """For following a route: a zone that must be the route's, and a point to be near."""
+
+    def tolerances(self, points: Array) -> tuple[float, float]:
+        """For a route through these: the most that a match may be off, and beyond the nearest."""
+
+
+class RamCells:
+    def coarse(self, step: Step) -> tuple[Array, Array]:
+        f = step.facts
+        place = (f["level"], f["room"], f["x"] // 8, f["y"] // 16)
+        return _digest(*place, f["inventory"], f["objects"]), _digest(*place)
+
+    def fine(self, step: Step) -> tuple[Array, Array]:
+        f = step.facts
+        point = np.column_stack([f["x"], f["y"]]).astype(np.float32)
+        return _digest(f["level"], f["room"], f["inventory"]), point
+
+    def tolerances(self, points: Array) -> tuple[float, float]:
+        return 7.0, 7.0
+
+
+class FrameCells:
+    """The search's own observations are already as small as a cell."""
+
+    def __init__(self, levels: int) -> None:
+        self._levels = levels
+
+    def coarse(self, step: Step) -> tuple[Array, Array]:
+        pixels = step.observation.reshape(len(step.observation), -1).astype(int)
+        cell = _digest(pixels * self._levels // 256)
+        return cell, cell
+
+    def fine(self, step: Step) -> tuple[Array, Array]:
+        frames = step.observation[:, -1]
+        count, height, width = len(frames), frames.shape[1] // 4, frames.shape[2] // 4
+        rows = frames[:, : 4 * height, : 4 * width].reshape(count, height, 4, -1).sum(2, np.float32)
+        point = sum(rows[:, :, column::4] for column in range(4))
+        return np.zeros(count, np.int64), np.reshape(point, (count, -1)) / 16
+
+    def tolerances(self, points: Array) -> tuple[float, float]:
+        apart = min(10, len(points) - 1)
+        reach = float(np.median(np.abs(points[apart:] - points[:-apart]).sum(1))) + 1
+        return reach, reach / 10
+
+
+def lost_life(before: Array, after: Array) -> Array:
+    """From the facts of two ticks. A game that tells of a death at once is believed at once."""
+    return np.asarray((after["lives"] < before["lives"]) | (after["dying"] > 0))

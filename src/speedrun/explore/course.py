@@ -1,0 +1,261 @@
+"""A game turned into lessons on one route: short episodes that start along it and pay for progress.
+
+Starts near the end of a route are from Salimans and Chen (2018), and rewards for following one from
+Guo et al. (2020).
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from speedrun.core.seeding import stream
+from speedrun.core.settings import Settings, setting
+from speedrun.core.state import Stateful
+from speedrun.core.types import Array, Step
+from speedrun.envs.batch import Schedule
+from speedrun.envs.pool import Pool
+from speedrun.explore.cells import Cells, lost_life
+from speedrun.explore.route import STRIDE, WINDOW, Route
+
+_STARTS_KEPT = 6  # for each section
+_RESCUES_KEPT = 128
+_SURVIVAL = 12  # steps of the route that a state must lead on by, to be worth starting from
+_LEAD = 8  # sections before a failure from which episodes start
+_RESCUE_STEPS, _LONGEST_WAIT = 36, 32
+_MEMORY = 0.97  # the weight that a section's record keeps at each new try
+
+
+class FollowSettings(Settings):
+    progress: float = setting(0.04, "Training reward for each step of the route gained.", ge=0)
+    failure: float = setting(-0.5, "Training reward for a lost life, or for losing the way.")
+    patience: int = setting(60, "Steps without progress that mean the way is lost.", ge=1)
+    length: int = setting(128, "Most steps in one episode.", ge=1)
+    rescues: float = setting(
+        0.4, "Share of episodes at the hardest places that replay the route's actions.", ge=0, lt=1
+    )
+    respawns: float = setting(0.3, "Share of lost lives after which play goes on.", ge=0, le=1)
+    games: float = setting(
+        0.125, "Share of the environments that play from the start, on all lives.", ge=0, le=1
+    )
+
+
+class Start(NamedTuple):
+    snapshot: bytes
+    actions: bytes
+    """The next few, which fill the frame stack before the policy takes over."""
+    place: int
+    score: float
+
+
+class Rescue(NamedTuple):
+    """Scripted play that got through. Action i was taken after frame i + stack - 1."""
+
+    section: int
+    frames: Array
+    actions: bytes
+
+
+@dataclass
+class _Episode:
+    script: bytes = b""
+    """Actions still to be taken for the policy."""
+    played: bytes = b""
+    waiting: list[tuple[int, Start]] = field(default_factory=list)
+    """States, with their steps, that become starts if the player gets on from them."""
+    frames: list[Array] | None = None
+    """Kept in a rescue."""
+    origin: int = 0
+    lives: int | None = None
+    """While the next life is awaited, how many there were."""
+
+
+class Course(Stateful):
+    """A batch. Its scripted ticks have `acted` clear, so they stay out of the policy gradient."""
+
+    saved = ("rng",)
+    route: Route
+
+    def __init__(
+        self, settings: FollowSettings, envs: Pool, cells: Cells, stack: int, seed: int
+    ) -> None:
+        self._settings, self._envs, self._cells, self._stack = settings, envs, cells, stack
+        self.size, self.close, self.rng = envs.size, envs.close, stream(seed, "course")
+        self.starts: list[list[Start]] = []
+        self.rescues: list[Rescue] = []
+        self.tries = self.failures = np.zeros(0)
+        self.index, self.idle = np.zeros((2, self.size), np.int64)
+        self.score = np.zeros(self.size)
+        self._whole = np.arange(self.size) < int(settings.games * self.size)
+
+    def adopt(self, route: Route) -> None:
+        """What is known of the sections that it shares with the last route is kept."""
+        shared = 0
+        if self.starts:
+            same = [a == b for a, b in zip(self.route.actions, route.actions, strict=False)]
+            shared = max(0, [*same, False].index(False) // STRIDE - _LEAD)
+        new = len(route.snapshots) - shared
+        self.route, self._later = route, route.shortcuts()
+        self.starts = self.starts[:shared] + [[] for _ in range(new)]
+        self.rescues = [rescue for rescue in self.rescues if rescue.section < shared]
+        self.tries = np.append(self.tries[:shared], np.full(new, 1.0))
+        self.failures = np.append(self.failures[:shared], np.full(new, 0.1))
+
+    @property
+    def mastery(self) -> float:
+        """The chance of getting through every section, by recent tries."""
+        return float(np.prod(1 - self.failures / self.tries))
+
+    def trouble(self) -> Array:
+        """For each section, the failures to be expected in the next few."""
+        rates = self.failures / self.tries
+        return np.convolve(rates, np.ones(_LEAD + 1))[_LEAD:]
+
+    def start(self, schedule: Schedule) -> Step:
+        self._facts = self._envs.start(schedule).facts.copy()
+        self._episodes: list[_Episode | None] = [None] * self.size
+        self.send(np.zeros((self.size, 1), np.int64))
+        return self.receive()
+
+    def send(self, actions: Array) -> None:
+        self._first = np.array([episode is None for episode in self._episodes])
+        restores = self._restart(self._first.nonzero()[0].tolist())
+        actions, self._acted = actions.copy(), np.ones(self.size, bool)
+        for row, episode in enumerate(self._episodes):
+            assert episode is not None
+            if episode.script or episode.lives is not None:
+                actions[row], episode.script = (episode.script or b"\0")[0], episode.script[1:]
+                self._acted[row] = False
+            episode.played += bytes([actions.item(row)])
+        self._envs.send(actions, restores)
+
+    def receive(self) -> Step:
+        s, step, before = self._settings, self._envs.receive(), self.index
+        self._facts["lives"][self._first] = 0
+        over, died = step.terminated | step.truncated, lost_life(self._facts, step.facts)
+        lives, self._facts = self._facts["lives"], step.facts.copy()
+        self.score += step.reward
+        marks = (*self._cells.fine(step), self.score)
+        self.index = self._later[np.where(died, before, self.route.follow(before, *marks))]
+        self.idle = np.where((self.index > before) | ~self._acted, 0, self.idle + 1)
+        on_route = self.index < len(self.route.actions)
+        stuck = self.idle >= s.patience
+        failed = self._acted & on_route & (died | stuck | step.terminated)
+        terminated = failed | (self._acted & (died | step.terminated))
+        long = [e is not None and len(e.played) >= s.length for e in self._episodes]
+        truncated = self._acted & ~terminated & (stuck | step.truncated | (long & ~self._whole))
+        self._keep_record(before, failed)
+        for row in range(self.size):
+            episode = self._episodes[row]
+            assert episode is not None
+            if episode.lives is not None and not over[row]:
+                self._await_life(row, episode, step, [mark[row : row + 1] for mark in marks])
+            elif died[row] or over[row] or terminated[row] or truncated[row]:
+                goes_on = failed[row] and died[row] and not over[row]
+                goes_on = goes_on and (self._whole[row] or self.rng.random() < s.respawns)
+                self._episodes[row] = _Episode(lives=int(lives[row])) if goes_on else None
+            elif episode.frames is not None:
+                self._film(row, episode, step.observation[row])
+        self._gather_starts()
+        gain = np.minimum(self.index - before, WINDOW)
+        return step._replace(
+            reward=step.reward * self._acted,
+            bonus=(s.progress * gain + s.failure * failed) * self._acted,
+            terminated=terminated,
+            truncated=truncated,
+            first=self._first,
+            acted=self._acted,
+        )
+
+    def examples(self, count: int) -> tuple[Array, Array, float] | None:
+        """Stacks of frames from rescues, the actions taken there, and how much they are needed."""
+        if not self.rescues:
+            return None
+        need = self.trouble()[[rescue.section for rescue in self.rescues]].clip(1e-6, 1)
+        stacks, actions = [], []
+        for chosen in self.rng.choice(len(need), count, p=need / need.sum()):
+            rescue = self.rescues[chosen]
+            at = self.rng.integers(len(rescue.actions))
+            stacks.append(rescue.frames[at : at + self._stack])
+            actions.append([rescue.actions[at]])
+        return np.stack(stacks), np.array(actions), float(need @ need / need.sum())
+
+    def _restart(self, rows: list[int]) -> dict[int, bytes]:
+        if not rows:
+            return {}
+        route, rng, trouble, restores = self.route, self.rng, self.trouble(), {}
+        weights = trouble + 0.5 * trouble.mean() + 1e-6
+        sections = rng.choice(len(weights), len(rows), p=weights / weights.sum())
+        sections[self._whole[rows]] = 0
+        for row, section in zip(rows, sections.tolist(), strict=True):
+            own, place = self.starts[section], section * STRIDE
+            rescue = rng.random() < self._settings.rescues * min(trouble[section], 1)
+            rescue &= not self._whole[row]
+            if section and own and rng.random() < (0.3 if rescue else 0.85):
+                start = own[rng.integers(len(own))]
+            else:
+                actions = route.actions[place : place + (self._stack if section else 1)]
+                start = Start(route.snapshots[section], actions, place, route.score[place])
+            episode = self._episodes[row] = _Episode(start.actions, origin=start.place)
+            if rescue:
+                wait = bytes(int(rng.integers(_LONGEST_WAIT)) * (rng.random() < 0.6))
+                onward = start.place + len(start.actions)
+                episode.script += wait + route.actions[onward : onward + _RESCUE_STEPS]
+                episode.frames = []
+            restores[row], self.index[row], self.score[row] = (
+                start.snapshot,
+                start.place,
+                start.score,
+            )
+        return restores
+
+    def _keep_record(self, before: Array, failed: Array) -> None:
+        old, new = self.route.section(before), self.route.section(self.index)
+        for row in (self._acted & ((new > old) | failed)).nonzero()[0]:
+            tried = slice(old[row], new[row] + failed[row])
+            self.tries[tried] = _MEMORY * self.tries[tried] + 1
+            self.failures[tried] *= _MEMORY
+            if failed[row]:
+                self.failures[new[row]] += 1
+
+    def _await_life(self, row: int, episode: _Episode, step: Step, marks: list[Array]) -> None:
+        facts = step.facts[row]
+        if facts["lives"] < episode.lives and not facts["dying"]:
+            place = self.route.locate(*marks)
+            self._episodes[row] = None if place is None else _Episode(bytes(self._stack))
+            self.index[row] = place or 0
+        elif len(episode.played) > self._settings.patience:
+            self._episodes[row] = None
+
+    def _film(self, row: int, episode: _Episode, frame: Array) -> None:
+        assert episode.frames is not None
+        episode.frames.append(frame.copy())
+        if episode.script:
+            return
+        goal = min(episode.origin + _RESCUE_STEPS - STRIDE, len(self.route.actions))
+        # The last few steps may be the start of a fatal fall.
+        actions = episode.played[self._stack : -STRIDE]
+        if self.index[row] >= goal and actions:
+            rescue = Rescue(episode.origin // STRIDE, np.stack(episode.frames), actions)
+            self.rescues = [*self.rescues[1 - _RESCUES_KEPT :], rescue]
+        episode.frames = None
+
+    def _gather_starts(self) -> None:
+        due, last = [], len(self.route.actions)
+        for row, episode in enumerate(self._episodes):
+            if episode is None or episode.lives is not None:
+                continue
+            steps, index = len(episode.played), self.index.item(row)
+            while episode.waiting:
+                at, start = episode.waiting[0]
+                if index < min(start.place + _SURVIVAL, last) or steps < at + self._stack:
+                    break
+                kept = self.starts[start.place // STRIDE]
+                kept.append(start._replace(actions=episode.played[at : at + self._stack]))
+                del episode.waiting[0], kept[:-_STARTS_KEPT]
+            if steps % 7 == 2 and index < last:
+                due.append((row, episode))
+        snapshots = self._envs.snapshots([row for row, _ in due])
+        for row, episode in due:
+            start = Start(snapshots[row], b"", self.index.item(row), self.score.item(row))
+            episode.waiting.append((len(episode.played), start))

@@ -1,0 +1,77 @@
+"""A path that the search found, played again to see where it goes."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from speedrun.core.seeding import EpisodeSeeds
+from speedrun.core.types import Array
+from speedrun.envs.batch import Schedule
+from speedrun.envs.pool import Pool
+from speedrun.explore.cells import Cells
+
+STRIDE = 4
+"""Steps in a section of a route. Each section begins with a snapshot."""
+WINDOW = 24
+"""How far ahead a player may rejoin the route."""
+_LONGEST_LOOP = 300
+
+
+class Route(NamedTuple):
+    """Entry i of an array describes the game after i of the actions."""
+
+    actions: bytes
+    snapshots: list[bytes]
+    zone: Array
+    point: Array
+    score: Array
+    reach: float
+    slack: float
+
+    @classmethod
+    def trace(cls, path: bytes, root: bytes, envs: Pool, cells: Cells) -> Self:
+        """`envs` is one game without sticky actions, and `root` the snapshot where `path` starts."""
+        marks, rewards, snapshots = (
+            [cells.fine(envs.start(Schedule(EpisodeSeeds("train", 0))))],
+            [0.0],
+            [root],
+        )
+        for done, action in enumerate(path, 1):
+            envs.send(np.array([[action]]), {0: root} if done == 1 else None)
+            step = envs.receive()
+            marks.append(cells.fine(step))
+            rewards.append(step.reward.item())
+            if done % STRIDE == 0 and done < len(path):
+                snapshots.append(envs.snapshots([0])[0])
+        zone, point = (np.concatenate(column) for column in zip(*marks, strict=True))
+        return cls(path, snapshots, zone, point, np.cumsum(rewards), *cells.tolerances(point))
+
+    def follow(self, index: Array, zone: Array, point: Array, score: Array) -> Array:
+        """How far along each player now is, having been at `index`. It never goes back."""
+        ahead = np.minimum(index[:, None] + np.arange(WINDOW + 1), len(self.actions))
+        distance = self._distance(ahead, zone, point, score)
+        near = distance <= np.minimum(distance.min(1, keepdims=True) + self.slack, self.reach)
+        return np.asarray(np.where(near, ahead, index[:, None]).max(1))
+
+    def locate(self, zone: Array, point: Array, score: Array) -> int | None:
+        """The nearest place for one player who has all the points of that part of the route."""
+        stage = np.flatnonzero(self.score == self.score[self.score <= score].max(initial=-np.inf))
+        distance = self._distance(stage[None], zone, point, score)[0]
+        return int(stage[distance.argmin()]) if np.isfinite(distance).any() else None
+
+    def section(self, index: Array) -> Array:
+        """The end of the route is past its last section, however short that is."""
+        return np.where(index < len(self.actions), index // STRIDE, len(self.snapshots))
+
+    def shortcuts(self) -> Array:
+        """For each index, the last one soon after it where the route is back at the same point."""
+        later = np.arange(len(self.zone))
+        for i in range(len(later)):
+            rest = np.arange(i, min(i + _LONGEST_LOOP, len(later)))
+            marks = (column[i : i + 1] for column in (self.zone, self.point, self.score))
+            later[i] = rest[self._distance(rest[None], *marks)[0] <= self.slack / 4].max()
+        return later
+
+    def _distance(self, places: Array, zone: Array, point: Array, score: Array) -> Array:
+        possible = (self.zone[places] == zone[:, None]) & (self.score[places] <= score[:, None])
+        return np.where(possible, np.abs(self.point[places] - point[:, None]).sum(2), np.inf)

@@ -1,0 +1,111 @@
+"""Random play from the archive's cells, in a game without sticky actions."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from speedrun.core.seeding import EpisodeSeeds, stream
+from speedrun.core.settings import Settings, setting
+from speedrun.core.state import Stateful
+from speedrun.core.types import Step
+from speedrun.envs.batch import Schedule
+from speedrun.envs.pool import Pool
+from speedrun.envs.settings import Side
+from speedrun.explore.archive import Archive, Find
+from speedrun.explore.cells import Cells, lost_life
+
+_SURVIVAL = 6  # steps that a find must outlive, or the archive would fill with doomed states
+
+
+class SearchSettings(Settings):
+    cells: Literal["auto", "ram", "frames"] = setting(
+        "auto", "What tells states apart; auto is the RAM of a described game, else frames."
+    )
+    frame: tuple[Side, Side] = setting((11, 8), "Height and width of a frame that is a cell.")
+    levels: int = setting(8, "Shades of grey in it.", ge=2, le=256)
+    first: float = setting(0.15, "Share of the run for the first search.", gt=0, lt=1)
+    later: float = setting(0.07, "Share for each later one.", ge=0, lt=1)
+    mastery: float = setting(
+        0.5, "Chance of finishing the route on one life at which the search goes on.", ge=0, le=1
+    )
+    until: float = setting(0.65, "Share of the run after which no search starts.", ge=0, le=1)
+    patience: int = setting(30, "Random steps without a find before a new cell is picked.", ge=1)
+    repeat: float = setting(0.9, "Chance that random play keeps its last action.", ge=0, lt=1)
+    capacity: int = setting(30_000, "Most cells in the archive.", ge=2, le=10**6)
+    longest: int = setting(10_000, "Most steps in a route.", ge=1, le=10**5)
+
+
+@dataclass
+class _Walk:
+    score: float = 0.0
+    path: bytes = b""
+    idle: int = 0
+    seen: set[int] = field(default_factory=set)
+    finds: list[Find] = field(default_factory=list)
+    """That wait to see whether the player survives."""
+
+
+class Search(Stateful):
+    saved = ("archive", "root", "rng")
+
+    def __init__(
+        self, settings: SearchSettings, envs: Pool, cells: Cells, choices: int, seed: int
+    ) -> None:
+        self._settings, self._envs, self._cells, self._choices = settings, envs, cells, choices
+        self.archive, self.rng = Archive(settings.capacity), stream(seed, "search")
+        step = envs.start(Schedule(EpisodeSeeds("train", seed)))
+        self.root = envs.snapshots([0])[0]
+        """The start of the game, from which all paths lead."""
+        cell, place = cells.coarse(step)
+        self.archive.add(Find(int(cell[0]), int(place[0]), 0.0, b"", self.root))
+        self._facts = step.facts.copy()
+        self._actions = np.zeros((envs.size, 1), np.int64)
+        self._walks: list[_Walk | None] = [None] * envs.size
+
+    def tick(self) -> Step:
+        """One step of every walk."""
+        s, size = self._settings, self._envs.size
+        free = [row for row, walk in enumerate(self._walks) if walk is None]
+        restores = {}
+        for row in free:
+            find = self.archive.pick(self.rng)
+            self._walks[row] = _Walk(find.score, find.path, seen={find.cell})
+            restores[row] = find.snapshot
+        change = self.rng.random(size) >= s.repeat
+        change[free] = True
+        self._actions[change, 0] = self.rng.integers(self._choices, size=change.sum())
+        self._envs.send(self._actions, restores)
+        step = self._envs.receive()
+        self._facts["lives"][free] = 0
+        over = lost_life(self._facts, step.facts) | step.terminated | step.truncated
+        self._facts = step.facts.copy()
+        self._note(step, over.tolist())
+        return step
+
+    def _note(self, step: Step, over: list[bool]) -> None:
+        s, archive = self._settings, self.archive
+        cells, places = (column.tolist() for column in self._cells.coarse(step))
+        found = []
+        for row, walk in enumerate(self._walks):
+            assert walk is not None
+            if over[row]:
+                self._walks[row] = None
+                continue
+            reward, cell = step.reward.item(row), cells[row]
+            walk.score += reward
+            walk.path += bytes([self._actions.item(row)])
+            walk.idle += 1
+            while walk.finds and len(walk.finds[0].path) <= len(walk.path) - _SURVIVAL:
+                archive.add(walk.finds.pop(0))
+            if (cell not in walk.seen or reward > 0) and len(walk.path) <= s.longest:
+                walk.seen.add(cell)
+                archive.visit(cell)
+                if gain := archive.gain(cell, walk.score, len(walk.path)):
+                    found.append((row, walk))
+                    walk.idle *= gain < 2
+            if walk.idle >= s.patience and not walk.finds and not (found and found[-1][0] == row):
+                self._walks[row] = None
+        snapshots = self._envs.snapshots([row for row, _ in found])
+        for row, walk in found:
+            walk.finds.append(Find(cells[row], places[row], walk.score, walk.path, snapshots[row]))

@@ -1,0 +1,114 @@
+"""Searching for a better route, and learning to follow the best one, by turns."""
+
+import time
+from contextlib import ExitStack, closing
+
+from speedrun.algos.route import Follower
+from speedrun.core.errors import UserError
+from speedrun.core.seeding import EpisodeSeeds
+from speedrun.core.types import Array, Record
+from speedrun.envs.games import RAM
+from speedrun.envs.interface import Interface
+from speedrun.envs.pool import Pool
+from speedrun.envs.source import Source
+from speedrun.explore.cells import Cells, FrameCells, RamCells
+from speedrun.explore.course import Course
+from speedrun.explore.route import Route
+from speedrun.explore.search import Search
+from speedrun.run.loop import Collector, Loop
+from speedrun.run.settings import RunSettings
+
+_WALKS_EACH = 8  # for each process
+
+
+class Expedition(Collector):
+    """Its episodes are pieces of games, so its records hold no scores."""
+
+    saved = ("search", "course", "loop", "search_until", "route_score")
+
+    def __init__(
+        self,
+        learner: Follower,
+        run: RunSettings,
+        source: Source,
+        interface: Interface,
+        stack: ExitStack,
+    ) -> None:
+        self._learner, settings, workers = learner, learner.settings, int(run.env.workers)
+        self._cells = _choose_cells(learner, interface)
+        if run.episodes:
+            raise UserError("algo=route trains on pieces of games: give steps or minutes.")
+
+        def exact(size: int, workers: int, **changes: object) -> Pool:
+            env = interface.env.but(**changes)
+            env = env.but(
+                kwargs=env.kwargs | {"repeat_action_probability": 0.0},
+                atari=env.atari.but(noop_max=0),
+            )
+            pool = Pool(source, Interface.of(source, env), size, workers)
+            return stack.enter_context(closing(pool))
+
+        image = interface.env.image.but(size=settings.search.frame, crop=(0, 0), resize="area")
+        walks = exact(16, min(workers, 7), image=image, atari=interface.env.atari.but(blend="last"))
+        choices = interface.actions.choices[0]
+        self.search = Search(settings.search, walks, self._cells, choices, run.seed)
+        self._tracer = exact(1, 0)
+        envs = stack.enter_context(closing(Pool(source, interface, settings.num_envs, workers)))
+        self.course = Course(settings.follow, envs, self._cells, interface.stack, run.seed)
+        learner.examples = self.course.examples
+        seeds = EpisodeSeeds("train", run.seed)
+        self.loop = Loop(learner, self.course, interface, seeds, int(run.threads))
+        self.search_until: float | None = settings.search.first
+        """While searching, the share of the run at which that ends."""
+        self.route_score = 0.0
+
+    def advance(self, done: float, steps_left: float) -> Record:
+        settings = self._learner.settings.search
+        if self.search_until is not None and done >= self.search_until:
+            self._end_search()
+        if self.search_until is not None:
+            return self._search()
+        record = self.loop.advance(done, steps_left)._replace(steps=self.course.size, scores=[])
+        if record.figures:
+            mastery = record.figures["mastery"] = self.course.mastery
+            record.figures["route_score"] = self.route_score
+            record.figures["route_steps"] = len(self.course.route.actions)
+            if mastery >= settings.mastery and done < settings.until and settings.later:
+                self.search_until = done + settings.later
+        return record
+
+    def pictures(self) -> dict[str, Array]:
+        return self.loop.pictures()
+
+    def _search(self) -> Record:
+        started = time.perf_counter()
+        step, archive = self.search.tick(), self.search.archive
+        figures = {"cells": len(archive), "search_score": float(archive.score.max())}
+        seconds = {"search": time.perf_counter() - started}
+        return Record(len(step.acted), [], figures, seconds)
+
+    def _end_search(self) -> None:
+        """Without any route that scores, there is nothing to do but search on."""
+        if self.search.archive.score.max() > self.route_score:
+            self.route_score, path = self.search.archive.best()
+            self.course.adopt(Route.trace(path, self.search.root, self._tracer, self._cells))
+            self.loop.start()
+            self._learner.forget()
+        if self.route_score:
+            self.search_until = None
+
+
+def _choose_cells(learner: Follower, interface: Interface) -> Cells:
+    settings = learner.settings.search
+    if not interface.atari:
+        raise UserError(
+            "algo=route restores snapshots, which only Atari games offer. To explore here, use"
+            " another algorithm with --set bonus.kind=rnd."
+        )
+    if interface.env.atari.frame_skip == "random" or "frameskip" not in interface.make_kwargs:
+        raise UserError("algo=route replays actions, so set env.atari.frame_skip to a number.")
+    if settings.cells == "ram" and interface.game not in RAM:
+        raise UserError(f"search.cells=ram needs a game with a described RAM: {', '.join(RAM)}.")
+    if settings.cells == "frames" or interface.game not in RAM:
+        return FrameCells(settings.levels)
+    return RamCells()
