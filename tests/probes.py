@@ -2,6 +2,8 @@
 
 import json
 import os
+import time
+from contextlib import ExitStack
 
 import gymnasium
 import numpy as np
@@ -57,15 +59,54 @@ class Cue(gymnasium.Env):
 
     def step(self, action):
         assert self.action_space.contains(action), action
-        answer = self.answers[self.which]
-        if isinstance(self.action_space, spaces.Box):
-            share = (
-                1
-                - np.abs(action - answer).mean() / np.abs(self.answers[0] - self.answers[1]).mean()
-            )
-        else:
-            share = np.mean(action == answer)
+        right, wrong, taken = (
+            spaces.flatten(self.action_space, x).astype(float)
+            for x in (self.answers[self.which], self.answers[1 - self.which], action)
+        )
+        share = 1 - np.abs(taken - right).sum() / np.abs(wrong - right).sum()
         return self.cues[self.which], self.reward * share, True, False, {}
+
+
+class Recall(gymnasium.Env):
+    """Shows a cue, and `wait` blank steps later pays for naming it. Action 2 is never allowed."""
+
+    observation_space, action_space = spaces.Discrete(3), spaces.Discrete(3)
+
+    def __init__(self, wait=3):
+        self.wait = wait
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.time = int(self.np_random.integers(2)), 0
+        return self.cue, {}
+
+    def step(self, action):
+        assert action != 2
+        self.time += 1
+        won = self.time > self.wait and action == self.cue
+        return 2, float(won), self.time > self.wait, False, {"is_success": won, "note": "text"}
+
+    def action_masks(self):
+        return [True, True, False]
+
+
+class Gate(gymnasium.Env):
+    """One step. The higher action pays more, but only some are allowed, and only `info` says."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(4, start=1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.mask = np.int8([1, *self.np_random.integers(2, size=3)])
+        return 0, {"action_mask": self.mask}
+
+    def step(self, action):
+        assert self.mask[action - 1]
+        info = {
+            "action_mask": np.zeros(4, np.int8),
+            "best": action == self.mask.nonzero()[0][-1] + 1,
+        }
+        return 0, float(action), True, False, info
 
 
 class Variety(Counter):
@@ -108,6 +149,8 @@ class Faulty(Counter):
             return observation, reward, *rest
         if self.fault == "raise":
             raise KeyError("the simulator's own words")
+        if self.fault == "hang":
+            time.sleep(60)
         if self.fault == "die":
             os._exit(7)
         observation = {"nan": observation * np.nan, "shape": np.zeros(2)}.get(
@@ -141,6 +184,15 @@ def two_samples(space):
 def open_env(target, **settings):
     source = Source.find(target)
     return source, Interface.of(source, EnvSettings.parse(settings))
+
+
+def job_of(target, file=None, settings=None):
+    # Here, so that workers which import this file need no torch.
+    from speedrun.run.job import new_job
+    from speedrun.run.tables import nest
+
+    with ExitStack() as stack:
+        return new_job(target, file, nest(settings or {}), stack)
 
 
 def inspect_at(run, observation):

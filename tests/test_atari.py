@@ -17,7 +17,8 @@ from speedrun.memory.history import History
 @pytest.mark.parametrize("env_id", ["ALE/Breakout-v5", "ALE/MsPacman-v5"])
 def test_a_whole_game_equals_the_stock_one(env_id):
     """So frames are skipped once, sticky actions stay, and rewards and lost lives are left raw."""
-    simulator, stock = make_simulator(*open_env(env_id)), gymnasium.make(env_id)
+    source, interface = open_env(env_id)
+    simulator, stock = make_simulator(source, interface.for_scoring(True)), gymnasium.make(env_id)
     simulator.reset(3, True)
     stock.reset(seed=3)
     rng, over = np.random.default_rng(0), False
@@ -25,7 +26,7 @@ def test_a_whole_game_equals_the_stock_one(env_id):
         action = int(rng.integers(4))
         _, reward, over, truncated = simulator.step(action)
         assert (reward, over, truncated) == stock.step(action)[1:4]
-        assert (simulator.ram() == stock.unwrapped.ale.getRAM()).all()
+        assert (simulator._ale.getRAM() == stock.unwrapped.ale.getRAM()).all()
     assert stock.unwrapped.ale.lives() == 0
 
 
@@ -48,15 +49,43 @@ def test_the_id_decides_the_skip(env_id, skips):
     assert set(np.diff(frames)) == skips
 
 
-def test_a_snapshot_replays_exactly_even_with_sticky_actions():
-    simulator = make_simulator(*open_env("ALE/Pong-v5"))
+def test_a_random_skip_is_two_draws_of_two_to_four():
+    simulator = make_simulator(*open_env("PongNoFrameskip-v4", atari={"frame_skip": "random"}))
+    simulator.reset(0, True)
+    skips = np.diff(
+        [simulator.step(0) and simulator._ale.getEpisodeFrameNumber() for _ in range(300)]
+    )
+    assert set(skips) == {4, 5, 6, 7, 8} and skips.mean() == pytest.approx(6, abs=0.2)
+
+
+@pytest.mark.parametrize(("how", "expected"), [("max", 200), ("mean", 150), ("phosphor", 176)])
+def test_two_screens_blend(how, expected):
+    screens = [np.uint8([[[100, 200]]]), np.uint8([[[200, 100]]])]
+    blended = open_env("ALE/Pong-v5")[1].observations.blend(screens, how)
+    assert blended.ravel().tolist() == [expected] * 2
+
+
+def test_training_actions_stick_as_often_as_the_stock_ones():
+    simulator = make_simulator(*open_env("ALE/Pong-v5", atari={"frame_skip": 1}))
+    simulator.reset(0, True)
+    stuck = 0
+    for _ in range(2000):
+        action = 1 - simulator._held
+        simulator.step(action)
+        stuck += simulator._held != action
+    assert stuck / 2000 == pytest.approx(0.25, abs=0.03)
+    assert simulator._ale.getFloat("repeat_action_probability") == 0
+
+
+def test_a_state_replays_exactly_in_another_console_even_with_sticky_actions():
+    simulator, other = (make_simulator(*open_env("ALE/Pong-v5")) for _ in range(2))
     simulator.reset(0, True)
     actions = np.random.default_rng(0).integers(6, size=80).tolist()
-    frame = [simulator.step(action) for action in actions][-1][0]
-    snapshot = simulator.snapshot()
-    first = [simulator.step(action)[0] for action in actions]
-    assert np.array_equal(simulator.restore(snapshot), frame)
-    assert np.array_equal([simulator.step(action)[0] for action in actions], first)
+    for action in actions:
+        simulator.step(action)
+    other.set_state(simulator.get_state())
+    for action in actions:
+        assert np.array_equal(simulator.step(action)[0], other.step(action)[0])
 
 
 def test_luminance_is_the_low_four_bits_of_the_palette_index():
@@ -68,9 +97,18 @@ def test_luminance_is_the_low_four_bits_of_the_palette_index():
     assert interface.observations.shrink(shaded).max() > 240
 
 
-@pytest.mark.parametrize("recipe", ["pong", "pong-nature-dqn"])
-def test_an_agent_in_a_plain_loop_sees_what_training_saw(train, recipe):
-    settings = {
+@pytest.mark.parametrize(
+    ("recipe", "more"),
+    [
+        ("pong", {}),
+        ("pong-nature-dqn", {}),
+        ("pong", {"env.atari.blend": "phosphor"}),
+        ("pong", {"env.atari.blend": "last"}),
+        ("pong", {"env.burst": 4, "env.stack": 1}),
+    ],
+)
+def test_an_agent_in_a_plain_loop_sees_what_training_saw(train, recipe, more):
+    settings = more | {
         "num_envs": 1,
         "env.atari.noop_max": 0,
         "eval.max_steps": 5,
@@ -89,7 +127,9 @@ def test_an_agent_in_a_plain_loop_sees_what_training_saw(train, recipe):
             held.add(action := agent.act(observation, info))
             observation, *_, info = env.step(action)
         assert len(held) == 1
-        assert torch.equal(agent._stacks, history.push(frame[None], np.array([decision == 0])))
+        assert torch.equal(
+            agent._history.view.stacks, history.push(frame[None], np.array([decision == 0])).stacks
+        )
         frame = simulator.step(action)[0]
         taken.add(env.unwrapped.get_action_meanings()[action])
     assert taken == {"NOOP", "RIGHT", "LEFT"} if recipe == "pong-nature-dqn" else len(taken) == 6

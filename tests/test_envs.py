@@ -9,7 +9,7 @@ import psutil
 import pytest
 import torch
 from gymnasium import spaces
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from probes import Counter, Cue, Faulty, Noisy, SeedEcho, box, open_env, weights
 from pytest import approx
@@ -18,6 +18,7 @@ import speedrun
 from speedrun.core.seeding import EpisodeSeeds
 from speedrun.envs.actions import Actions
 from speedrun.envs.batch import Schedule
+from speedrun.envs.observations import Vectors
 from speedrun.envs.pool import Pool
 from speedrun.envs.probe import StepCost, probe
 from speedrun.envs.spaces import dump_space, load_space
@@ -31,11 +32,11 @@ ENDLESS = Schedule(SEEDS)
 
 def ticks(envs, count, schedule=ENDLESS):
     with closing(envs):
-        steps = [[x.copy() for x in envs.start(schedule)]]
+        steps = [[x.copy() for x in envs.start(schedule)[:6]]]
         for _ in range(count):
             envs.send(np.ones((envs.size, 1), int))
-            steps.append([x.copy() for x in envs.receive()])
-    return [np.array(column) for column in zip(*steps, strict=True)][:6]
+            steps.append([x.copy() for x in envs.receive()[:6]])
+    return [np.array(column) for column in zip(*steps, strict=True)]
 
 
 def test_the_final_observation_is_shown_and_the_reset_is_no_step():
@@ -160,11 +161,39 @@ def test_spaces_survive_saving(space):
     assert np.array_equal(spaces.flatten(loaded, sample), spaces.flatten(space, sample))
 
 
-@given(leaves, st.floats(-1e6, 1e6))
+@given(st.recursive(leaves, nestings, max_leaves=5))
+def test_observations_flatten_as_gymnasium_does(space):
+    space.seed(0)
+    sample = space.sample()
+    assert Vectors(space)(sample) == approx(spaces.flatten(space, sample), rel=1e-6)
+
+
+@given(st.recursive(leaves, nestings, max_leaves=5), st.floats(-1e6, 1e6))
 def test_every_action_is_in_its_space(space, number):
     actions = Actions(space)
-    row = [int(abs(number)) % n for n in actions.choices] or [number] * actions.size
-    assert space.contains(actions.decode(np.array([row], actions.dtype))[0, ...])
+    row = [int(abs(number)) % n for n in actions.choices] + [number] * actions.reals
+    assert space.contains(actions.one(actions.decode(np.array([row], actions.dtype)), 0))
+
+
+@settings(max_examples=12)
+@given(*[st.recursive(leaves, nestings, max_leaves=4)] * 2)
+def test_any_nested_spaces_train_and_act(observations, actions):
+    quick = {"num_envs": 2, "rollout": 4, "epochs": 1, "eval.episodes": 1, "eval.final_episodes": 1}
+    run = speedrun.train(lambda: Cue(observations, actions), steps=16, settings=quick, quiet=True)
+    assert actions.contains(speedrun.load(run).act(observations.sample()))
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        [0, 1, 1, 0, 1],
+        np.array([0.0, 1, 1, 0, 1]),
+        {"a": None, "b": (np.int8([0, 1]), np.int8([1, 0, 1]))},
+    ],
+)
+def test_masks_may_be_flat_or_nested(mask):
+    actions = Actions(spaces.Dict(a=box(1), b=spaces.MultiDiscrete([2, 3])))
+    assert actions.allowed(mask).tolist() == [0, 1, 0, 1, 0, 1]
 
 
 def test_a_pair_of_actions_shares_an_axis():
@@ -182,7 +211,7 @@ def test_repeats_and_bursts_are_the_same_in_training_and_in_act(train):
     raw, seen = env.reset()[0], []
     for _ in range(7):
         action = agent.act(raw)
-        seen.append(agent._stacks.flatten().tolist())
+        seen.append(agent._history.view.stacks.flatten().tolist())
         raw = env.step(action)[0]
     assert seen[::3] == observation[:3, 0].tolist()
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from probes import Counter, Cue, box, inspect_at, weights
+from probes import Counter, Cue, Gate, Recall, box, inspect_at, two_samples, weights
 from pytest import approx
 
 import speedrun
@@ -12,6 +12,7 @@ from speedrun.run.files import read_tensors
 QUICK = {
     "ppo": {"steps": 4000, "rollout": 8, "epochs": 4, "learning_rate": 5e-3},
     "a2c": {"steps": 6000, "rollout": 2, "learning_rate": 5e-3},
+    "a3c": {"steps": 8000, "rollout": 2, "learning_rate": 5e-3, "processes": 1},
     "reinforce": {"steps": 5000, "num_envs": 8},
     "dqn": {
         "steps": 4000,
@@ -67,7 +68,7 @@ def test_resets_reach_no_count_and_no_normaliser(learn):
     assert moments.mean.item() == approx(1, abs=0.02)  # of 0, 1 and 2: nobody acts on the final 3
 
 
-@pytest.mark.parametrize("algo", ["ppo", "a2c"])
+@each_learner
 @pytest.mark.parametrize("reward", [1e-6, 1e6])
 def test_scales_do_not_matter(learn, algo, reward):
     run = learn(lambda: Cue(box(1), reward=reward, cues=([5000.0], [5010.0])), algo, steps=2000)
@@ -93,6 +94,11 @@ LOPSIDED = spaces.Box(np.float32([2, -300]), np.float32([3, 100]))
         (LOPSIDED, "beta"),
         (box(2, dtype=np.float64), "auto"),
         (box(low=0), "auto"),
+        (
+            spaces.Tuple([LOPSIDED, spaces.Dict(b=spaces.Discrete(3), a=spaces.MultiBinary(2))]),
+            "auto",
+        ),
+        (spaces.Dict(move=spaces.Discrete(3, start=5), push=box(1, low=-1, high=1)), "beta"),
     ],
 )
 def test_action_spaces(learn, space, policy):
@@ -128,52 +134,87 @@ def test_images(learn, space, layout, algo, precision):
         assert agent.act(cue) == answer
 
 
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+@pytest.mark.parametrize("telling", ["camera", "speed"])
+def test_images_beside_numbers(learn, algo, telling):
+    space = spaces.Dict(camera=box(20, 20, 3, low=0, high=255, dtype=np.uint8), speed=box(2))
+    first, second = two_samples(space)
+    cues = first, first | {telling: second[telling]}
+    run = learn(
+        lambda: Cue(space, cues=cues), algo, steps=1500, learning_rate=2e-3, **{"env.stack": 1}
+    )
+    assert run.score.mean == 1
+    assert "hwc images as 3x20x20, 2 more inputs" in str(speedrun.load(run).card.interface)
+
+
+@each_learner
+def test_masks_are_obeyed_and_the_best_allowed_action_is_learned(learn, algo):
+    run = learn(Gate, algo, **{"eval.greedy": True})
+    assert run.score.figures["info.best"] == 1
+    agent = speedrun.load(run)
+    assert agent.act(0, {"action_mask": [1, 1, 0, 0]}) == 2
+    agent.greedy = False
+    assert {agent.act(0, mask=[1, 0, 0, 0]) for _ in range(100)} == {1}
+
+
+@pytest.mark.parametrize(("recurrent", "success"), [(True, 1), (False, approx(0.5, abs=0.2))])
+def test_only_a_recurrent_agent_remembers_and_it_obeys_masks(learn, recurrent, success):
+    run = learn(Recall, recurrent=recurrent, sequence=8, steps=8000, **{"eval.final_episodes": 60})
+    assert run.score.figures["info.is_success"] == run.score.mean == success
+    agent, answers = speedrun.load(run), []
+    for cue in (0, 1):
+        agent.reset()
+        answers.append([agent.act(x, mask=[1, 1, 0]) for x in (cue, 2, 2, 2)][-1])
+    assert answers == [0, 1] or not recurrent
+
+
+def test_dqn_keeps_its_values_when_a_far_larger_reward_turns_up(learn):
+    class Jackpot(Counter):
+        seen = 0
+
+        def step(self, action):
+            Jackpot.seen += 1
+            self.reward = 1000.0 if self.count == 2 and Jackpot.seen > 1500 else 0.001
+            return super().step(action)
+
+    run = learn(Jackpot, "dqn", gamma=0.5, capacity=500, **{"eval.every": 10**6})
+    assert inspect_at(run, [0])["value"] == approx(250, rel=0.05)
+
+
 def test_awkward_batches_and_equal_returns_give_no_nan(learn):
     run = learn(lambda: Counter(1000, reward=0), num_envs=1, rollout=65, batch_size=64, steps=200)
     assert all(np.isfinite(values).all() for values in weights(run).values())
     assert inspect_at(run, [0])["value"] == 0
 
 
+@pytest.fixture
+def stepwise_dqn(learn):
+    """A run with an update for each step after the tenth, and the tensors of its checkpoint."""
+
+    def run_for(steps, **settings):
+        each_step = {"num_envs": 1, "warmup": 9, "update_every": 1}
+        run = learn(lambda: Counter(100), "dqn", steps=steps, **each_step, **settings)
+        return run, read_tensors(run.path / "checkpoint/state.safetensors", "checkpoint")[0]
+
+    return run_for
+
+
 @pytest.mark.parametrize(("rule", "moved"), [(0.25, 0.25), (2, 1), (1000, 0)])
-def test_target_updates(learn, rule, moved):
-    def state(steps):
-        run = learn(
-            lambda: Counter(100),
-            "dqn",
-            steps=steps,
-            num_envs=1,
-            warmup=9,
-            update_every=1,
-            target_update=rule,
-        )
-        return read_tensors(run.path / "checkpoint/state.safetensors", "checkpoint")[0]
-
-    start, after = state(10)["learner.weights.vector"], state(11)  # one update lies between
-    online, target = after["learner.weights.vector"], after["learner.target_weights.vector"]
+def test_target_updates(stepwise_dqn, rule, moved):
+    (_, before), (_, after) = (stepwise_dqn(steps, target_update=rule) for steps in (10, 11))
+    start, online = before["learner.weights.vector"], after["learner.weights.vector"]
     assert not online.equal(start)
-    assert target.numpy() == approx((start + moved * (online - start)).numpy(), abs=1e-6)
+    expected = start + moved * (online - start)
+    assert after["learner.target_weights.vector"].numpy() == approx(expected.numpy(), abs=1e-6)
 
 
-def test_an_averaged_agent_has_the_mean_of_the_weights(learn):
-    def state(steps):
-        run = learn(
-            lambda: Counter(100),
-            "dqn",
-            steps=steps,
-            num_envs=1,
-            warmup=9,
-            update_every=1,
-            final_rate_share=1,
-            average=50,
-            **{"explore.anneal": "none"},
-        )
-        tensors, _ = read_tensors(run.path / "checkpoint/state.safetensors", "checkpoint")
-        played = [p.numpy().ravel() for p in speedrun.load(run, "last").model.parameters()]
-        return tensors["learner.weights.vector"].numpy(), np.concatenate(played)
-
-    (first, _), (second, played) = state(11), state(12)
+def test_an_averaged_agent_has_the_mean_of_the_weights(stepwise_dqn):
+    settings = {"final_rate_share": 1, "average": 50, "explore.anneal": "none"}
+    (_, before), (run, after) = (stepwise_dqn(steps, **settings) for steps in (11, 12))
+    first, second = (state["learner.weights.vector"].numpy() for state in (before, after))
+    played = [p.numpy().ravel() for p in speedrun.load(run, "last").model.parameters()]
     assert np.abs(first - second).max() > 1e-3
-    assert played == approx((first + second) / 2, abs=1e-6)
+    assert np.concatenate(played) == approx((first + second) / 2, abs=1e-6)
 
 
 def test_cartpole_is_solved(train):

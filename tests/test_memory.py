@@ -8,6 +8,7 @@ from pytest import approx
 from speedrun.core.types import Step
 from speedrun.memory import replay
 from speedrun.memory.history import History
+from speedrun.memory.rollout import Rollout
 from speedrun.memory.timeline import Timeline
 from speedrun.nets.models import Blueprint
 from speedrun.nets.settings import NetworkSettings
@@ -30,16 +31,16 @@ def play(seed, ticks, span, stack=1, padding="repeat", width=2):
         action, reward = rng.integers(2, size=(width, 1)), rng.normal(size=width) * ~first
         ended = ~first & (rng.random(width) < 0.25)
         terminated = ended & (rng.random(width) < 0.5)
-        stacks = history.push(observation, first)
+        view = history.push(observation, first)
         timeline.add(
             action,
-            Step(observation, reward, terminated, ended & ~terminated, first, ~first, 0),
-            stacks[:, -1],
+            Step(observation, reward, terminated, ended & ~terminated, first, ~first, 0, 0),
+            view,
         )
         for env, (frame,) in enumerate(observation):
             before = [frame * (padding == "repeat")] * stack if first[env] else seen[env]
             seen[env] = [*before[1:], frame]
-            assert stacks[env].flatten().tolist() == seen[env]
+            assert view.stacks[env].flatten().tolist() == seen[env]
             if not first[env]:
                 naive[tick, env] = (before, action[env, 0], reward[env], terminated[env], seen[env])
         first = ended
@@ -63,13 +64,13 @@ def test_replay_equals_a_naive_buffer(seed, ticks, span, stack, padding, n):
         chain = [naive[tick[i], env[i]]]
         while len(chain) < n and (tick[i] + len(chain), env[i]) in naive:
             chain.append(naive[tick[i] + len(chain), env[i]])
-        assert batch.stacks[i].flatten().tolist() == chain[0][0]
+        assert batch.view.stacks[i].flatten().tolist() == chain[0][0]
         assert batch.action[i] == chain[0][1]
         assert batch.reward[i] == approx(
             sum(GAMMA**k * link[2] for k, link in enumerate(chain)), abs=1e-5
         )
         assert batch.discount[i] == approx(0 if chain[-1][3] else GAMMA ** len(chain))
-        assert batch.next_stacks[i].flatten().tolist() == chain[-1][4]
+        assert batch.next_view.stacks[i].flatten().tolist() == chain[-1][4]
 
 
 @pytest.mark.parametrize("extra", [0, 10])
@@ -82,6 +83,15 @@ def test_without_replacement_repeats_only_when_it_must(extra):
     )
     assert len(drawn) == len(naive) + extra
     assert set(drawn) <= naive.keys() if extra else set(drawn) == naive.keys()
+
+
+@given(st.integers(0, 1000), st.integers(2, 30), st.integers(1, 8))
+def test_sequences_hold_each_decision_once_and_in_order(seed, ticks, length):
+    timeline, _ = play(seed, ticks, 40)
+    rollout = Rollout(timeline, 0)
+    view, chosen = rollout.sequences(rollout.stretches(length), length)
+    assert sorted(chosen) == list(range(len(rollout.decisions)))
+    assert view.stacks[view.keep].equal(rollout.view(rollout.decisions[chosen]).stacks)
 
 
 def test_an_atari_step_takes_one_frame_of_memory():

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from probes import Cue, box, open_env
 from pytest import approx
 from torch import nn
 
@@ -12,8 +13,10 @@ from speedrun import RunError
 from speedrun.nets.distributions import Beta, Categorical, Gaussian, Logistic
 from speedrun.nets.encoders import Convolutions, make_input
 from speedrun.nets.normalize import Moments, ValueHead
-from speedrun.nets.optimizers import Adam, RMSpropGraves
+from speedrun.nets.optimizers import Adam, RMSprop, RMSpropGraves
+from speedrun.nets.recurrent import LSTM
 from speedrun.nets.settings import NetworkSettings
+from speedrun.nets.view import View
 from speedrun.nets.weights import Weights
 
 
@@ -31,12 +34,45 @@ def test_rmsprop_graves():
         assert module[0].detach().unique().item() == approx(weight, abs=1e-7)
 
 
+def test_rmsprop():
+    module = ones()
+    RMSprop(Weights(module)).minimize(2 * module[0].sum(), 0.0007)
+    assert module[0].item() == approx(0.998682991, abs=1e-7)
+
+
+def test_each_tensor_can_be_clipped_by_itself():
+    module = nn.ParameterList([torch.zeros(1), torch.zeros(1)])
+    optimizer = Adam(Weights(module), 40, True)
+    optimizer.minimize((100 * module[0] + 3 * module[1]).sum(), 0.1)
+    assert optimizer.mean.tolist() == approx([4, 0.3])
+
+
+def test_the_lstm_matches_torch_and_forgets_between_episodes():
+    ours, theirs, x = LSTM(3), nn.LSTM(3, 3), torch.randn(5, 2, 3)
+    order = torch.arange(12).view(4, 3)[[1, 0, 3, 2]].flatten()  # ours has the forget gate first
+    theirs.load_state_dict(
+        {
+            "weight_ih_l0": ours.from_input.T[order],
+            "weight_hh_l0": ours.from_output.T[order],
+            "bias_ih_l0": ours.bias[order],
+            "bias_hh_l0": torch.zeros(12),
+        }
+    )
+    fresh = torch.zeros(5, 2, dtype=torch.bool)
+    fresh[3, 1] = True
+    expected = theirs(x)[0].clone()
+    expected[3:, 1] = theirs(x[3:, 1])[0]
+    output = ours(x.flatten(0, 1), View(x, memory=torch.zeros(2, 6), fresh=fresh))
+    torch.testing.assert_close(output.view(5, 2, 3), expected)
+    assert ours.bias.tolist() == [1] * 3 + [0] * 9
+
+
 def test_adam_and_clipping_match_torch():
     torch.manual_seed(0)
     ours, x = nn.Linear(5, 3), torch.randn(8, 5)
     theirs = copy.deepcopy(ours)
     optimizer, reference = (
-        Adam(Weights(ours), 0.5, 1e-3),
+        Adam(Weights(ours), 0.5, epsilon=1e-3),
         torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-3),
     )
     for _ in range(5):
@@ -68,7 +104,8 @@ def test_a_nan_gradient_stops_the_run_and_spares_the_weights():
 )
 def test_blocks_compute_the_plain_convolution(shape, kernel, stride):
     settings = NetworkSettings(convolutions=[[5, kernel, stride]], hidden=(), normalize=False)
-    stage, convolutions = make_input(shape, 2, settings)
+    space = box(*shape, low=0, high=255, dtype=np.uint8)
+    stage, convolutions = make_input(open_env(lambda: Cue(space))[1], settings)
     (layer,) = Convolutions(stage, convolutions, settings).layers
     frames = torch.randint(256, (3, 2, *shape), dtype=torch.uint8)
     stacks = torch.stack([stage.pack(frames[:, i]) for i in range(2)], 1)

@@ -54,6 +54,24 @@ def test_gae_is_a_mixture_of_n_step_returns(seed, gamma, lambda_):
     assert advantage[0] == approx(mixture - value[0])
 
 
+@given(st.integers(0, 10_000), st.floats(0, 1))
+def test_returns_equal_a_naive_sum_over_many_episodes(seed, gamma):
+    rng, rows, expected, value = np.random.default_rng(seed), [], [], [0.0]
+    for _ in range(4):
+        rewards, ends, last = rng.normal(size=rng.integers(1, 6)), rng.random() < 0.5, rng.normal()
+        for t in range(len(rewards)):
+            rest = [*rewards[t:], 0 if ends else last]
+            expected.append(sum(gamma**k * x for k, x in enumerate(rest)))
+            rows.append((rewards[t], ends and t == len(rewards) - 1, True))
+        rows.append((0, False, False))
+        value += [*rng.normal(size=len(rewards) - 1), last, rng.normal()]
+    reward, terminated, acted, value = (
+        np.array(x)[:, None] for x in (*zip(*rows, strict=True), value)
+    )
+    returns = generalized_advantages(reward, terminated, acted, value, gamma, 1) + value[:-1]
+    assert returns[acted] == approx(expected)
+
+
 @pytest.mark.parametrize(
     ("kind", "expected"), [("avg", [0, 2]), ("max", [-1, 1]), ("naive", [2, 4])]
 )

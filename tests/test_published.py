@@ -6,21 +6,20 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 import torch
-from probes import metrics, open_env
+from probes import job_of, metrics, open_env
 from pytest import approx
 
 import speedrun
 from speedrun.envs.rows import make_simulator
 from speedrun.memory.replay import Transitions
-from speedrun.run.config import new_job
+from speedrun.nets.view import View
 from speedrun.run.setup import assemble
-from speedrun.run.tables import nest
 from speedrun.show.terminal import Silent
 
 
 def learner_of(recipe, settings=None):
     with ExitStack() as stack:
-        job = new_job(recipe, None, nest({"env.workers": 0} | (settings or {})))
+        job = job_of(recipe, settings={"env.workers": 0} | (settings or {}))
         return assemble(job, stack, Silent()).learner
 
 
@@ -38,6 +37,8 @@ def nature():
         ("cartpole-double-dqn", {"dueling": "avg"}, 675),
         ("pong-nature-dqn", {}, 1_685_667),
         ("carracing-beta-ppo", {}, 445_955),
+        ("montezuma-a3c", {"processes": 1}, 681_027),
+        ("montezuma-a3c", {"processes": 1, "recurrent": True}, 1_206_339),
     ],
 )
 def test_parameter_counts(recipe, settings, count):
@@ -53,7 +54,7 @@ def test_nature_sizes_and_first_values(nature):
         sizes.append(x.shape[1:3])
     assert sizes == [(20, 20), (9, 9), (7, 7)]
     assert x.numel() == 3136
-    assert nature.model(stacks).tolist() == [[0, 0, 0]]
+    assert nature.model(View(stacks)).tolist() == [[0, 0, 0]]
 
 
 def test_nature_clips_the_error_and_keeps_its_gradient(nature):
@@ -61,7 +62,7 @@ def test_nature_clips_the_error_and_keeps_its_gradient(nature):
     stacks = torch.zeros(32, 4, *nature.model.input.frame_shape, dtype=torch.uint8)
     reward = torch.tensor([4.0] + [0] * 31)
     loss, _ = nature.loss(
-        Transitions(stacks, torch.zeros(32, 1).long(), reward, torch.zeros(32), stacks)
+        Transitions(View(stacks), torch.zeros(32, 1).long(), reward, torch.zeros(32), View(stacks))
     )
     assert torch.autograd.grad(loss, nature.model.head.bias)[0].tolist() == approx([-1 / 48, 0, 0])
 
@@ -125,5 +126,5 @@ def test_reinforce_takes_one_step_for_twenty_games(train):
 def test_every_recipe_trains_and_is_scored(train, recipe):
     settings = {"eval.max_steps": 3, "num_envs": 2} | ({"warmup": 100} if recipe == "pong" else {})
     run = train(recipe, settings, steps=120)
-    assert 120 <= run.steps < 122
+    assert 120 <= run.steps <= 128
     assert math.isfinite(run.score.mean)

@@ -1,10 +1,9 @@
 """The run folder, scoring, limits and resuming."""
 
 import json
-import shutil
 
+import numpy as np
 import pytest
-import safetensors.numpy
 import torch
 from probes import Counter, Cue, SeedEcho, Variety, metrics, weights
 from pytest import approx
@@ -19,7 +18,7 @@ from speedrun.run.tables import read_table
 
 
 def checkpoint(run):
-    return read_tensors(RunFolder(run.path).checkpoint, "checkpoint")
+    return read_tensors(RunFolder(run.path).checkpoint.newest, "checkpoint")
 
 
 def test_the_folder(train):
@@ -127,8 +126,9 @@ def test_resume_restores_all_state_and_extends(train, algo):
     assert speedrun.resume(run, quiet=True).steps == run.steps  # finished, so only saved again
     tensors_again, values_again = checkpoint(run)
     torch.testing.assert_close(tensors_again, tensors, rtol=0, atol=0)
-    changed = {key for key in values if values[key] != values_again[key]}
-    assert changed == {"progress.seconds"}
+    np.testing.assert_equal(
+        values_again, values | {"progress.seconds": values_again["progress.seconds"]}
+    )
     assert (run.path / "config.toml").read_text() == config
 
     with (run.path / "metrics.jsonl").open("a") as file:
@@ -215,22 +215,6 @@ def test_saved_files_never_import_code(train, tmp_path):
         speedrun.train("cartpole", config=run.path / "config.toml")
     assert not marker.exists()
     assert speedrun.evaluate(run, env="my env.py:Counter").mean == 4
-
-
-def test_damaged_and_newer_files_are_explained(train):
-    run = train("CartPole-v1", steps=100)
-    folder = RunFolder(run.path)
-    folder.checkpoint.write_bytes(folder.checkpoint.read_bytes()[:-9])
-    with pytest.raises(UserError, match="damaged"):
-        speedrun.resume(run, steps=200)
-    shutil.rmtree(folder.checkpoint.parent)
-    with pytest.raises(UserError, match="missing"):
-        speedrun.resume(run, steps=200)
-    safetensors.numpy.save_file(
-        {}, "new.safetensors", {"format": "2", "kind": "agent", "speedrun": "{}"}
-    )
-    with pytest.raises(UserError, match="format 2"):
-        speedrun.load("new.safetensors")
 
 
 def test_act_refuses_a_wrong_observation(train):

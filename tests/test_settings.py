@@ -2,10 +2,9 @@ import runpy
 from pathlib import Path
 
 import pytest
-from probes import Counter, OldGym
+from probes import Counter, OldGym, job_of
 
 import speedrun
-from speedrun.run.config import new_job
 
 
 @pytest.mark.parametrize(
@@ -16,7 +15,7 @@ from speedrun.run.config import new_job
         ("ALE/Pong-v6", {}, "Did you mean 'ALE/Pong-v5'"),
         ("nowhere:Env-v0", {}, "Cannot import 'nowhere'"),
         ("absent.py:Env", {}, "no file"),
-        ("env.py", {}, "env.py:MyEnv"),
+        ("env.py", {}, "env.py:MyClass"),
         (Counter(), {}, "not an instance"),
         (lambda: 3, {}, "not a gymnasium.Env"),
         (OldGym, {}, "4 values"),
@@ -42,7 +41,7 @@ from speedrun.run.config import new_job
         ("cartpole-double-dqn", {"capacity": 10**13}, "capacity needs"),
         ("cartpole", {"smoothness": 1}, "Box actions"),
         ("cartpole", {"env.racing.patience": 5}, "need CarRacing"),
-        ("cartpole", {"env.burst": 2}, "burst cannot be above repeat"),
+        ("cartpole", {"env.burst": 2}, "burst cannot be above 1"),
         ("carracing", {"env.paired_actions": [[1, 3]]}, "different dimensions"),
         (
             "carracing",
@@ -65,28 +64,26 @@ def test_wrong_input_gets_one_line_before_any_work(target, options, message):
 def test_precedence(tmp_path):
     file = tmp_path / "設定 file.toml"
     file.write_bytes(b"\xef\xbb\xbfgamma = 0.5\r\nepochs = 2\r\nsteps = 1e6\r\n")
-    config = new_job("cartpole", file, {"epochs": 3}).config
-    recipe = new_job("cartpole", None, {}).config
+    config = job_of("cartpole", file, {"epochs": 3}).config
+    recipe = job_of("cartpole").config
     assert (config.learner.gamma, config.learner.epochs, config.run.steps) == (0.5, 3, 1_000_000)
     assert (
-        config.learner.rollout
-        == recipe.learner.rollout
-        != new_job(Counter, None, {}).config.learner.rollout
+        config.learner.rollout == recipe.learner.rollout != job_of(Counter).config.learner.rollout
     )
 
 
 def test_an_id_gets_its_tuned_recipe_and_keeps_its_protocol():
-    assert new_job("CartPole-v1", None, {}).config == new_job("cartpole", None, {}).config
-    sticky = new_job("ALE/Pong-v5", None, {})
-    assert sticky.config.learner == new_job("pong", None, {}).config.learner
+    assert job_of("CartPole-v1").config == job_of("cartpole").config
+    sticky = job_of("ALE/Pong-v5")
+    assert sticky.config.learner == job_of("pong").config.learner
     assert sticky.source.id == "ALE/Pong-v5"
 
 
 @pytest.mark.parametrize("name", ["cartpole-reinforce", "carracing-beta-ppo"])
 def test_a_printed_recipe_is_a_settings_file(tmp_path, name):
     (tmp_path / "mine.toml").write_text(speedrun.recipes(name))
-    recipe = new_job(name, None, {})
-    assert new_job(recipe.source.id, tmp_path / "mine.toml", {}).config == recipe.config
+    recipe = job_of(name)
+    assert job_of(recipe.source.id, tmp_path / "mine.toml", {}).config == recipe.config
 
 
 def test_the_example_in_the_python_page_runs(capsys):

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from speedrun.api import evaluate, load, recipes, resume, train, watch
+    from speedrun.api import evaluate, export, load, recipes, resume, train, watch
     from speedrun.core.errors import RunError, SpeedrunError, UserError
     from speedrun.core.types import Run, Score
     from speedrun.run.agent import Agent
@@ -18,6 +18,7 @@ __all__ = [
     "SpeedrunError",
     "UserError",
     "evaluate",
+    "export",
     "load",
     "recipes",
     "resume",

@@ -1,5 +1,6 @@
 """The public calls. Each command is one of these."""
 
+import contextlib
 import os
 import shlex
 import sys
@@ -12,15 +13,17 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from speedrun.core.errors import UserError
 from speedrun.core.types import Display, Run, Score
+from speedrun.core.watchdog import watchdog
 from speedrun.run import cookbook
-from speedrun.run.tables import Table, nest, read_table
+from speedrun.run.tables import Table, nest
 from speedrun.show.terminal import clock, terminal
 
 if TYPE_CHECKING:
+    from speedrun.algos.learner import Learner
     from speedrun.envs.interface import Interface
     from speedrun.envs.source import Source, Target
     from speedrun.run.agent import Agent
-    from speedrun.run.trainer import Trainer
+    from speedrun.run.trainer import Callback, Trainer
 
 # By default OpenMP's idle threads spin so long that, on a busy computer, they starve the working
 # one: an update then takes seconds. It reads this when torch is imported.
@@ -28,12 +31,14 @@ os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 PathLike = str | os.PathLike[str]
 Which = Literal["best", "last"]
+Encoder = Any
+"""A torch.nn.Module, what makes one from the shape of its input, or "file.py:Name" for that."""
 
 
 def train(
     target: "Target",
     *,
-    algo: str | None = None,
+    algo: "str | type[Learner] | None" = None,
     seed: int | None = None,
     steps: int | None = None,
     episodes: int | None = None,
@@ -43,6 +48,9 @@ def train(
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     device: str | None = None,
+    encoder: Encoder = None,
+    eval_env: "Target | None" = None,
+    callback: "Callback | None" = None,
     quiet: bool = False,
 ) -> Run:
     """Train an agent, and return the finished run.
@@ -50,33 +58,28 @@ def train(
     `target` is a recipe, a Gymnasium id, "file.py:Factory", or a callable that returns an
     environment. Defaults come first, then the recipe, the `config` file, `settings` (whose keys may
     be dotted) and the named arguments. The run goes to `out`, or to a new folder under runs/.
+    `callback` is given each line of the metrics.
     """
     started = time.monotonic()
-    from speedrun.run.config import new_job
-    from speedrun.run.folder import RunFolder
-    from speedrun.run.setup import assemble
-    from speedrun.run.trainer import Trainer
+    with _working(quiet) as (stack, display):
+        from speedrun.run.folder import RunFolder
+        from speedrun.run.job import new_job
+        from speedrun.run.limits import require_disk
+        from speedrun.run.setup import assemble
+        from speedrun.run.trainer import Trainer
 
-    flags = _flags(
-        settings,
-        algo=algo,
-        seed=seed,
-        steps=steps,
-        episodes=episodes,
-        minutes=minutes,
-        until=until,
-        device=device,
-    )
-    path = None if out is None else _path(out)
-    if path is not None:
-        RunFolder.require_free(path)
-    job = new_job(target, None if config is None else _path(config), flags)
-    with ExitStack() as stack:
-        display = stack.enter_context(terminal(quiet))
+        lengths = {"steps": steps, "episodes": episodes, "minutes": minutes, "until": until}
+        code = {"algo": algo, "encoder": encoder, "eval_env": eval_env}
+        flags = _flags(settings, seed=seed, device=device, **lengths, **code)
+        path = None if out is None else _path(out)
+        if path is not None:
+            RunFolder.require_free(path)
+        job = new_job(target, None if config is None else _path(config), flags, stack)
         parts = assemble(job, stack, display)
+        require_disk(parts.learner, parts.config.run, path or Path("runs", "new"))
         folder = RunFolder.create(path, target if isinstance(target, str) else job.source.id)
         stack.enter_context(folder.locked())
-        return _finish(Trainer(parts, folder, display, started), display)
+        return _finish(Trainer(parts, folder, display, started, callback), display)
 
 
 def resume(
@@ -86,27 +89,34 @@ def resume(
     minutes: float | None = None,
     settings: Mapping[str, Any] | None = None,
     env: "Target | None" = None,
+    algo: "str | type[Learner] | None" = None,
+    encoder: Encoder = None,
+    eval_env: "Target | None" = None,
+    callback: "Callback | None" = None,
     quiet: bool = False,
 ) -> Run:
     """Go on from a run's checkpoint, to `steps` in total or for `minutes` more.
 
-    `env` names the environment again, which is needed when it is the user's own code.
+    Whatever in the run is the user's own code must be named again.
     """
     started = time.monotonic()
-    from speedrun.run.config import continued_job
-    from speedrun.run.folder import RunFolder
-    from speedrun.run.setup import assemble
-    from speedrun.run.trainer import Trainer
+    with _working(quiet) as (stack, display):
+        from speedrun.run.config import read_config
+        from speedrun.run.folder import RunFolder
+        from speedrun.run.job import continued_job
+        from speedrun.run.limits import require_disk
+        from speedrun.run.setup import assemble
+        from speedrun.run.trainer import Trainer
 
-    folder = RunFolder.find(_path(run))
-    flags = _flags(settings, steps=steps, minutes=minutes)
-    with ExitStack() as stack:
+        folder = RunFolder.find(_path(run))
+        code = {"env": env, "algo": algo, "encoder": encoder, "eval_env": eval_env}
+        flags = _flags(settings, steps=steps, minutes=minutes, **code)
         stack.enter_context(folder.locked())
-        line = f"speedrun resume {shlex.quote(str(folder.path))}"
-        job = continued_job(read_table(folder.config), flags, env, line)
-        display = stack.enter_context(terminal(quiet))
-        trainer = Trainer(assemble(job, stack, display), folder, display, started)
-        trainer.restore(flags)
+        job = continued_job(read_config(folder.config), flags, _line("resume", run), stack)
+        parts = assemble(job, stack, display, fresh=not folder.checkpoint.exists())
+        require_disk(parts.learner, parts.config.run, folder.path)
+        trainer = Trainer(parts, folder, display, started, callback)
+        trainer.restore(_flags(settings, steps=steps, minutes=minutes))
         return _finish(trainer, display)
 
 
@@ -117,6 +127,7 @@ def evaluate(
     seed: int = 0,
     greedy: bool | None = None,
     env: "Target | None" = None,
+    encoder: Encoder = None,
     which: Which = "best",
     stock: bool = True,
 ) -> Score:
@@ -125,16 +136,16 @@ def evaluate(
     `env` names the environment again, or another one with the same spaces. With `stock=False`,
     CarRacing is played in our simulator, if that models it.
     """
-    from speedrun.core.seeding import EpisodeSeeds
-    from speedrun.run.evaluation import Arena, ScoreRequest
+    with _working(quiet=True) as (stack, _):
+        from speedrun.core.seeding import EpisodeSeeds
+        from speedrun.run.evaluation import Arena, ScoreRequest
 
-    request = ScoreRequest.parse(_flags(None, episodes=episodes, seed=seed, greedy=greedy))
-    agent, source, interface = _agent_and_env("eval", run, which, env, stock)
-    if request.greedy is not None:
-        agent.greedy = request.greedy
-    count, settings = request.episodes or agent.card.eval.final_episodes, agent.card.eval
-    with ExitStack() as stack:
-        arena = Arena(source, interface, min(count, settings.num_envs), stack)
+        request = ScoreRequest.parse(_flags(None, episodes=episodes, seed=seed, greedy=greedy))
+        agent, source, interface = _agent_and_env("eval", run, which, env, encoder, stack)
+        if request.greedy is not None:
+            agent.greedy = request.greedy
+        count, settings = request.episodes or agent.card.eval.final_episodes, agent.card.eval
+        arena = Arena(source, interface.for_scoring(stock), min(count, settings.num_envs), stack)
         score = arena.play(agent, EpisodeSeeds("test", request.seed), count)
     assert score is not None
     return score
@@ -146,6 +157,7 @@ def watch(
     video: PathLike | None = None,
     seed: int = 0,
     env: "Target | None" = None,
+    encoder: Encoder = None,
     which: Which = "best",
 ) -> float:
     """Show an episode of the stock environment, and return its score.
@@ -164,10 +176,10 @@ def watch(
         *os.environ
     }:
         raise UserError("There is no display to open a window on: add --video FILE.mp4.")
-    agent, source, interface = _agent_and_env("watch", run, which, env, stock=True)
-    with closing(
-        open_rendering(source, interface, "human" if video is None else "rgb_array")
-    ) as game:
+    with ExitStack() as stack:
+        agent, source, interface = _agent_and_env("watch", run, which, env, encoder, stack)
+        mode, interface = "human" if video is None else "rgb_array", interface.for_scoring(True)
+        game = stack.enter_context(closing(open_rendering(source, interface, mode)))
         score = 0.0
 
         def frames() -> Iterator[Any]:
@@ -184,21 +196,19 @@ def watch(
     return score
 
 
-def load(path: PathLike | Run, which: Which = "best") -> "Agent":
-    """The agent in a file, or a run's best or last one. No code is imported on the file's word."""
-    from speedrun.run.agent import Agent
-    from speedrun.run.folder import RunFolder
+def export(
+    run: PathLike | Run, *, onnx: PathLike, encoder: Encoder = None, which: Which = "best"
+) -> Path:
+    """Write a run's agent, or an agent file, as an ONNX graph, once that has matched `act`."""
+    from speedrun.run.export import write_onnx
 
-    if which not in ("best", "last"):
-        raise UserError(f"which must be 'best' or 'last', not {which!r}.")
-    file = _path(path)
-    if file.is_dir():
-        folder = RunFolder(file)
-        # Until the first evaluation, the only agent is the best one.
-        file = folder.best if which == "best" and folder.best.exists() else folder.last
-    if not file.is_file():
-        raise UserError(f"There is no run or agent file at {_path(path)}.")
-    return Agent.load(file)
+    write_onnx(_load("export", run, which, _flags(None, encoder=encoder)), _path(onnx))
+    return _path(onnx)
+
+
+def load(path: PathLike | Run, which: Which = "best", *, encoder: Encoder = None) -> "Agent":
+    """The agent in a file, or a run's best or last one. No code is imported on the file's word."""
+    return _load("eval", path, which, _flags(None, encoder=encoder))
 
 
 @overload
@@ -210,18 +220,49 @@ def recipes(name: str | None = None) -> dict[str, str] | str:
     return cookbook.summaries() if name is None else cookbook.recipe_text(name)
 
 
+@contextlib.contextmanager
+def _working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
+    """Entered before the slow imports, so that runs which start together see each other."""
+    from speedrun.core.neighbours import announced
+
+    with announced(), watchdog.running(), terminal(quiet) as display, ExitStack() as stack:
+        yield stack, display
+
+
+def _load(command: str, run: PathLike | Run, which: Which, flags: Table) -> "Agent":
+    from speedrun.run.agent import Agent
+    from speedrun.run.folder import agent_file
+    from speedrun.run.own import OwnCode
+
+    return Agent.load(agent_file(_path(run), which), OwnCode(flags), _line(command, run))
+
+
 def _agent_and_env(
-    command: str, run: PathLike | Run, which: Which, env: "Target | None", stock: bool
+    command: str,
+    run: PathLike | Run,
+    which: Which,
+    env: "Target | None",
+    encoder: Encoder,
+    stack: ExitStack,
 ) -> tuple["Agent", "Source", "Interface"]:
     from speedrun.envs.settings import RacingSettings
-    from speedrun.run.config import find_again
+    from speedrun.run.agent import read_agent
+    from speedrun.run.folder import agent_file
+    from speedrun.run.job import find_again
+    from speedrun.run.own import OwnCode
 
-    agent, line = load(run, which), f"speedrun {command} {shlex.quote(str(_path(run)))}"
-    trained_on = agent.card.interface
-    source, interface = find_again(trained_on.env.but(racing=RacingSettings()), env, line)
-    if not trained_on.fits(interface):
+    flags = _flags(None, env=env, encoder=encoder)
+    own, card = OwnCode(flags), read_agent(agent_file(_path(run), which))[0]
+    saved = {"env": {"id": card.interface.env.id}, **card.blueprint.model_dump()}
+    own.require_named(saved, _line(command, run))
+    source, interface = find_again(card.interface.env.but(racing=RacingSettings()), own, stack)
+    if not card.interface.fits(interface):
         raise UserError(f"The spaces of {source.id} are not those that this agent was trained on.")
-    return agent, source, interface.for_scoring(stock)
+    return _load(command, run, which, flags), source, interface
+
+
+def _line(command: str, run: PathLike | Run) -> str:
+    return f"speedrun {command} {shlex.quote(str(_path(run)))}"
 
 
 def _finish(trainer: "Trainer", display: Display) -> Run:
@@ -243,9 +284,11 @@ def _finish(trainer: "Trainer", display: Display) -> Run:
 
 
 def _flags(settings: Mapping[str, Any] | None, **named: Any) -> Table:
-    return nest(
-        {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}
-    )
+    from speedrun.run.own import FLAGS
+
+    keys = {argument: key for key, argument in FLAGS.items()}
+    given = {keys.get(name, name): value for name, value in named.items() if value is not None}
+    return nest({**(settings or {}), **given})
 
 
 def _path(place: PathLike | Run) -> Path:

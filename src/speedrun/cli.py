@@ -47,6 +47,17 @@ Env = Annotated[
     str | None,
     typer.Option(metavar="TARGET", help="The environment; needed if it is your own code."),
 ]
+EvalEnv = Annotated[
+    str | None, typer.Option(metavar="TARGET", help="Another environment, for evaluations.")
+]
+Algo = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="ppo, dqn, a2c, a3c, reinforce, route, or file.py:Learner."),
+]
+Encoder = Annotated[
+    str | None, typer.Option(metavar="FILE.py:NAME", help="Your own torch module as the encoder.")
+]
+RunOrAgent = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or an agent file.")]
 Json = Annotated[
     bool, typer.Option("--json", help="Print one JSON object, and all else on stderr.")
 ]
@@ -57,9 +68,7 @@ def train(
     target: Annotated[
         str, typer.Argument(metavar="TARGET", help="A recipe, a Gymnasium id, or file.py:Factory.")
     ],
-    algo: Annotated[
-        str | None, typer.Option(metavar="NAME", help="ppo, dqn, a2c or reinforce.")
-    ] = None,
+    algo: Algo = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Decides every random choice.")
     ] = None,
@@ -80,6 +89,8 @@ def train(
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")
     ] = None,
+    encoder: Encoder = None,
+    eval_env: EvalEnv = None,
     as_json: Json = False,
 ) -> None:
     """Train an agent."""
@@ -96,6 +107,8 @@ def train(
             config=config,
             settings=_parse(settings),
             device=device,
+            encoder=encoder,
+            eval_env=eval_env,
         )
         report |= _run_report(run)
 
@@ -107,30 +120,45 @@ def resume(
     minutes: Minutes = None,
     settings: Set = None,
     env: Env = None,
+    algo: Algo = None,
+    encoder: Encoder = None,
+    eval_env: EvalEnv = None,
     as_json: Json = False,
 ) -> None:
     """Continue or extend a run from its checkpoint."""
     with _reporting(as_json) as report:
         report |= _run_report(
-            speedrun.resume(run, steps=steps, minutes=minutes, settings=_parse(settings), env=env)
+            speedrun.resume(
+                run,
+                steps=steps,
+                minutes=minutes,
+                settings=_parse(settings),
+                env=env,
+                algo=algo,
+                encoder=encoder,
+                eval_env=eval_env,
+            )
         )
 
 
 @app.command("eval")
 def evaluate(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or an agent file.")],
+    run: RunOrAgent,
     episodes: Annotated[int | None, _count_option("By default 100, or 10 for pixel games.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Picks the set of episodes.")] = 0,
     greedy: Annotated[
         bool | None, typer.Option("--greedy/--stochastic", help="By default, as saved.")
     ] = None,
     env: Env = None,
+    encoder: Encoder = None,
     as_json: Json = False,
 ) -> None:
     """Score a run's best agent on unseen episodes."""
     started = time.monotonic()
     with _reporting(as_json) as report:
-        score = speedrun.evaluate(run, episodes=episodes, seed=seed, greedy=greedy, env=env)
+        score = speedrun.evaluate(
+            run, episodes=episodes, seed=seed, greedy=greedy, env=env, encoder=encoder
+        )
         print(f"Score {score}, from {score.min:g} to {score.max:g}")
         seconds = time.monotonic() - started
         report |= {
@@ -143,16 +171,28 @@ def evaluate(
 
 @app.command()
 def watch(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or an agent file.")],
+    run: RunOrAgent,
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write an .mp4 or a .gif; needs no display.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Picks the episode.")] = 0,
     env: Env = None,
+    encoder: Encoder = None,
 ) -> None:
     """See a run's best agent play an episode."""
-    score = speedrun.watch(run, video=video, seed=seed, env=env)
+    score = speedrun.watch(run, video=video, seed=seed, env=env, encoder=encoder)
     print(f"Score {score:.5g}" + (f", saved in {video}" if video else ""))
+
+
+@app.command()
+def export(
+    run: RunOrAgent,
+    onnx: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
+    encoder: Encoder = None,
+) -> None:
+    """Write a run's best agent as an ONNX graph, which plays without torch."""
+    path = speedrun.export(run, onnx=onnx, encoder=encoder)
+    print(f"Wrote {path}. In onnxruntime it takes the agent's best actions.")
 
 
 @app.command()

@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from speedrun.algos.learner import Learner, LearnerSettings
+from speedrun.algos.learner import Learner, LearnerSettings, numbers
 from speedrun.core.errors import UserError
 from speedrun.core.settings import Auto, Settings, setting
 from speedrun.core.types import Array, Step
@@ -76,7 +76,7 @@ class A3C(Learner):
         rows: range | None = None,
     ) -> None:
         super().__init__(settings, model, interface, seed, rows)
-        if settings.nudge.change_actions and len(interface.actions.choices) != 1:
+        if settings.nudge.change_actions and not interface.actions.one_choice:
             raise UserError("nudge.random, nudge.repeat and nudge.rise need one Discrete action.")
         width = len(self.rows)
         # Always room for the longest history, so that a resumed run can switch it on.
@@ -95,14 +95,17 @@ class A3C(Learner):
         timeline, distribution = self.timeline, self.model.distribution
         now, (output, value) = (timeline.ticks - 1) % timeline.length, self.model.forward(view)
         assert value is not None
-        self.latest_value = self._value[now] = value.numpy(force=True)
+        self.latest_value = self._value[now] = (value * self.model.unit).numpy(force=True)
         if not self.settings.nudge.change_actions:
             action = distribution.sample(output, self.rng)
             log_chance, _ = distribution.judge(output, timeline.tensor(action))
             self._log_chance[now] = log_chance.numpy(force=True)
             return action
         policy = distribution.describe(output)["probabilities"].numpy(force=True)
-        chances = nudge(policy, timeline.action[now, :, 0], self.scoreless, self.settings.nudge)
+        allowed = None if view.allowed is None else view.allowed.numpy()
+        chances = nudge(
+            policy, timeline.action[now, :, 0], self.scoreless, self.settings.nudge, allowed
+        )
         action = sample(chances, self.rng)
         self._log_chance[now] = np.log(chances[np.arange(len(action)), action])
         return action[:, None]
@@ -130,6 +133,9 @@ class A3C(Learner):
             self.due = [(row, event["history"]) for row, event in found.items()]
         return np.asarray(reward)
 
+    def largest_batch(self) -> tuple[str, int]:
+        return "rollout", self.settings.rollout * self.settings.num_envs
+
     def ready(self) -> bool:
         return self.due is not None or self.timeline.ticks - self.start > self.settings.rollout
 
@@ -140,14 +146,15 @@ class A3C(Learner):
         if others := [row for row in range(self.timeline.width) if row not in histories]:
             stretches.append((self.start, others))
         self.start, self.due = now, None
+        self.fit_unit(self.largest_reward)
         parts = [self.loss(np.arange(first, now + 1), np.array(rows)) for first, rows in stretches]
         loss = self.descend(sum(loss for loss, _ in parts), done)  # type: ignore[arg-type]
         if self.rows.start == 0 and (self.updates < 64 or self.updates % 64 == 0):
             rows = np.arange(self.timeline.width)
-            self.model.input.adapt(self.timeline.stacks(np.full_like(rows, now), rows))
-        return {"loss": loss} | parts[-1][1]
+            self.model.adapt(self.timeline.view(np.full_like(rows, now), rows))
+        return {"loss": loss} | numbers(parts[-1][1])
 
-    def loss(self, ticks: Array, rows: Array) -> tuple[Tensor, dict[str, float]]:
+    def loss(self, ticks: Array, rows: Array) -> tuple[Tensor, dict[str, Tensor]]:
         """Summed over the steps between these ticks:
 
             -min(1, pi / mu) (R - stored V) log pi - c entropy + w (R - V)^2 / 2
@@ -162,7 +169,10 @@ class A3C(Learner):
         advantage = generalized_advantages(
             timeline.reward[after], timeline.terminated[after], acted, stored, discount, 1.0
         )
-        columns = np.stack([advantage, advantage + stored[:-1], self._log_chance[before], acted])
+        unit = self.model.unit.item()
+        columns = np.stack(
+            [advantage / unit, (advantage + stored[:-1]) / unit, self._log_chance[before], acted]
+        )
         weight, target, log_chance, counts = tensor(columns.reshape(4, -1))
         output, value = self.model.forward(timeline.sequence(ticks[:-1], rows))
         assert value is not None
@@ -171,5 +181,4 @@ class A3C(Learner):
         correction = (log_prob.detach() - log_chance).clamp_(max=0).exp_()
         loss = s.value_weight / 2 * (value - target).square()
         loss = loss - correction * weight * log_prob - s.entropy_weight * entropy
-        figures = {"entropy": entropy.mean().item(), "value": float(stored.mean())}
-        return torch.dot(loss, counts), figures
+        return torch.dot(loss, counts), {"entropy": entropy, "value": value.detach() * unit}

@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from speedrun.algos.learner import Learner, LearnerSettings
+from speedrun.algos.learner import Learner, LearnerSettings, numbers
 from speedrun.core.seeding import stream
 from speedrun.core.settings import setting
 from speedrun.core.types import Array
@@ -64,7 +64,12 @@ class DQN(Learner):
     ) -> None:
         super().__init__(settings, model, interface, seed)
         self.target = copy.deepcopy(model).requires_grad_(False)
-        self.target.input = model.input  # one normaliser, so both networks see the same input
+        # Both networks see the same input, and give values in the same unit.
+        self.target.input, self.target.extra, self.target.unit = (
+            model.input,
+            model.extra,
+            model.unit,
+        )
         self.target_weights = Weights(self.target)
         span = max(4, math.ceil(settings.capacity / settings.num_envs))
         self.timeline = Timeline(model, interface, settings.num_envs, span, "capacity")
@@ -78,39 +83,45 @@ class DQN(Learner):
             return self.model.forward(view).numpy(force=True)
 
         how = self.settings.explore.at(self.steps, done)
-        return self.explorer.choose(values, len(view.stacks), how)[:, None]
+        return self.explorer.choose(values, len(view.stacks), how, view.allowed is not None)[
+            :, None
+        ]
 
     def ready(self) -> bool:
         return self.steps >= self.learned_to + self.settings.update_every
 
     def learn(self, done: float) -> dict[str, float]:
         s = self.settings
+        if self.fit_unit(self.largest_reward):
+            self._copy_target()
         while self.ready():
             self.learned_to += s.update_every
             if self.updates % 256 == 0:
-                self.model.input.adapt(
-                    self.timeline.stacks(*replay.draw(self.timeline, 255, self.rng))
-                )
+                self.model.adapt(self.timeline.view(*replay.draw(self.timeline, 255, self.rng)))
             places = replay.draw(self.timeline, s.batch_size, self.rng, s.replacement)
-            loss, q = self.loss(replay.transitions(self.timeline, *places, s.n_step, s.gamma))
+            loss, parts = self.loss(replay.transitions(self.timeline, *places, s.n_step, s.gamma))
             total = self.descend(loss, done)
             self._move_target()
-        figures = {"loss": total, "q_value": q.mean().item()}
+        figures = {"loss": total} | numbers(parts)
         if s.explore.anneal != "none":
             figures[s.explore.anneal] = getattr(s.explore.at(self.steps, done), s.explore.anneal)
         return figures
 
+    def largest_batch(self) -> tuple[str, int]:
+        return "batch_size", self.settings.batch_size
+
     def forget(self) -> None:
         self._copy_target()
 
-    def loss(self, batch: replay.Transitions) -> tuple[Tensor, Tensor]:
-        """What to minimise, and the values of the batch's actions."""
+    def loss(self, batch: replay.Transitions) -> tuple[Tensor, dict[str, Tensor]]:
+        """What to minimise, and figures to report."""
         with torch.no_grad():
             q_next = self.target.forward(batch.next_view)
             q_chooser = self.model.forward(batch.next_view) if self.settings.double else q_next
             target = q_target(batch.reward, batch.discount, q_next, q_chooser)
         q = self.model.forward(batch.view).gather(1, batch.action).squeeze(1)
-        return self.settings.loss_scale * losses.huber(q, target, self.settings.huber), q.detach()
+        loss = losses.huber(q / self.model.unit, target / self.model.unit, self.settings.huber)
+        return self.settings.loss_scale * loss, {"q_value": q}
 
     def _move_target(self) -> None:
         rule = self.settings.target_update

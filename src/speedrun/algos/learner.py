@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from speedrun.core.seeding import stream
@@ -29,6 +30,7 @@ class LearnerSettings(Settings):
         "num_envs",
         "optimizer",
         "average",
+        "normalize_values",
         "network",
         *(f"bonus.{name}" for name in ("kind", "size", "levels", "per_room")),
     )
@@ -37,6 +39,7 @@ class LearnerSettings(Settings):
     num_envs: int = setting(16, "Copies of the environment that step together.", ge=1, le=16384)
     gamma: float = setting(0.99, "Discount for each step.", ge=0, le=1)
     clip_rewards: bool = setting(False, "Learn from the sign of each reward. Scores stay raw.")
+    normalize_values: bool = setting(True, "Learn values in units that suit the rewards' size.")
     learning_rate: float = setting(1e-3, "The optimiser's step size.", gt=0)
     final_rate_share: float = setting(
         1.0, "Share of learning_rate left at the end of the run; it falls linearly.", ge=0, le=1
@@ -78,6 +81,7 @@ class Learner(Stateful):
         "steps",
         "updates",
         "rate_share",
+        "largest_reward",
     )
 
     timeline: Timeline
@@ -108,6 +112,7 @@ class Learner(Stateful):
         self.latest_value = np.zeros(len(self.rows))
         """Of each row's state, where acting computes it."""
         self.steps = self.updates = 0
+        self.largest_reward = 0.0
         self.rate_share = 1.0
         """Of the learning rate, left after recoveries."""
         self.optimizer: Optimizer
@@ -124,7 +129,10 @@ class Learner(Stateful):
 
     def observe(self, action: Array, step: Step, view: View) -> None:
         """Remember a tick: the Step, the actions that led to it, and the view that ends in it."""
-        self.timeline.add(action, step._replace(reward=self.training_reward(step)), view)
+        reward = self.training_reward(step)
+        self.timeline.add(action, step._replace(reward=reward), view)
+        if self.off_policy:
+            self.largest_reward = max(self.largest_reward, float(np.abs(reward).max()))
         self.steps += int(np.count_nonzero(step.acted))
 
     def training_reward(self, step: Step) -> Array:
@@ -138,6 +146,27 @@ class Learner(Stateful):
     def learn(self, done: float) -> dict[str, float]:
         """Update the model, and return figures for the metrics."""
         raise NotImplementedError
+
+    def largest_batch(self) -> tuple[str, int]:
+        """The setting that decides how many decisions an update holds at once, and that number."""
+        raise NotImplementedError
+
+    def fit_unit(self, largest: float) -> bool:
+        """Make the model's unit of value the `largest` reward, if that is the first or is far above
+        the unit. Predictions stay as they were, except the first time. True if it has changed."""
+        model, optimizer = self.model, self.optimizer
+        unit, first = model.unit.item(), not model.has_unit.item()
+        if not self.settings.normalize_values or largest <= (0 if first else 4 * unit):
+            return False
+        model.unit.fill_(largest)
+        model.has_unit.fill_(1)
+        if not first:
+            optimizer.pull()
+            for parameter in model.value_layer.parameters():
+                parameter.data.mul_(unit / largest)
+            optimizer.master.copy_(self.weights.vector)
+            self.agent_weights.copy_(self.weights.vector)
+        return True
 
     def forget(self) -> None:
         """The weights have been replaced by earlier ones."""
@@ -154,3 +183,8 @@ class Learner(Stateful):
         if self.settings.average and count:
             share = count / min(self.updates, self.settings.average)
             self.agent_weights.lerp_(self.weights.vector, min(share, 1))
+
+
+def numbers(figures: dict[str, Tensor]) -> dict[str, float]:
+    """What a loss reports, for the metrics. A batch gives its mean."""
+    return {name: torch.as_tensor(x).detach().float().mean().item() for name, x in figures.items()}

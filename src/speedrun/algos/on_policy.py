@@ -1,7 +1,7 @@
 """What REINFORCE, A2C and PPO share: play a stretch, score its actions, follow the gradient."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from speedrun.algos.learner import Learner, LearnerSettings
+from speedrun.algos.learner import Learner, LearnerSettings, numbers
 from speedrun.core.errors import UserError
 from speedrun.core.settings import setting
 from speedrun.core.types import Array
@@ -27,13 +27,20 @@ _NUMBERS_AT_ONCE = 2**21  # bounds the memory of a pass over a whole rollout
 
 
 class OnPolicySettings(LearnerSettings):
-    fixed: ClassVar[tuple[str, ...]] = (*LearnerSettings.fixed, "policy", "rollout", "critic")
+    fixed: ClassVar[tuple[str, ...]] = (
+        *LearnerSettings.fixed,
+        "policy",
+        "recurrent",
+        "rollout",
+        "critic",
+    )
 
     policy: Family = setting("auto", "Distribution of actions; auto is categorical or Gaussian.")
+    recurrent: bool = setting(False, "Put an LSTM after the dense layers.")
+    sequence: int = setting(16, "Steps through which its gradient flows.", ge=1)
     rollout: int = setting(32, "Steps of each environment between updates.", ge=1)
     gae_lambda: float = setting(0.95, "0 trusts the critic after one step, 1 never.", ge=0, le=1)
     normalize_advantages: bool = setting(True, "Standardise advantages over each rollout.")
-    normalize_values: bool = setting(True, "The critic learns in units of the returns' spread.")
     value_weight: float = setting(1.0, "Weight of the critic's loss, half its squared error.", ge=0)
     value_huber: float = setting(
         math.inf, "Error beyond which the critic's loss is linear.", gt=0, allow_inf_nan=True
@@ -50,7 +57,9 @@ class OnPolicySettings(LearnerSettings):
     entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", ge=0)
 
     def blueprint(self) -> Blueprint:
-        return Blueprint(kind="actor-critic", network=self.network, policy=self.policy)
+        return Blueprint(
+            kind="actor-critic", network=self.network, policy=self.policy, recurrent=self.recurrent
+        )
 
 
 class Samples(NamedTuple):
@@ -96,9 +105,12 @@ class OnPolicy(Learner):
     def policy_loss(self, log_prob: Tensor, samples: Samples) -> Tensor:
         return losses.policy_gradient(log_prob, samples.advantage)
 
-    def minibatches(self, count: int) -> Iterable[Array]:
-        """Which of `count` decisions each optimiser step uses."""
+    def minibatches(self, count: int, each: int = 1) -> Iterable[Array]:
+        """Which of `count` items, of `each` decisions, each optimiser step uses."""
         return [np.arange(count)]
+
+    def largest_batch(self) -> tuple[str, int]:
+        return "rollout", self.settings.rollout * self.settings.num_envs
 
     def advantages(self, rollout: Rollout, value: Array) -> tuple[Array, Array]:
         """What weighs each action, and the critic's target: [T, N] each, from values [T + 1, N]."""
@@ -121,20 +133,19 @@ class OnPolicy(Learner):
         rollout = Rollout(self.timeline, max(self.start, self.timeline.oldest))
         self.forget()
         samples, figures = self._prepare(rollout)
-        count, before = len(rollout.decisions), self.weights.vector.clone()
-
-        def take(chosen: Array) -> tuple[View, Samples]:
-            return rollout.view(rollout.decisions[chosen]), samples.pick(
-                self.timeline.tensor(chosen)
-            )
-
-        for chosen in self.minibatches(count):
-            loss, parts = self.loss(*take(chosen))
+        before = self.weights.vector.clone()
+        for view, chosen in self._batches(rollout):
+            loss, parts = self.loss(view, samples.pick(self.timeline.tensor(chosen)))
             if parts["kl"].item() > self.settings.max_kl and "loss" in figures:
                 break
             figures["loss"] = self.descend(loss, done)
-        figures |= {name: part.item() for name, part in parts.items()}
-        return figures | self._check(*take(self.rng.permutation(count)[:_CHECKED]), before)
+        figures |= numbers(parts)
+        chosen = self.rng.permutation(len(rollout.decisions))[:_CHECKED]
+        view, samples = (
+            rollout.view(rollout.decisions[chosen]),
+            samples.pick(self.timeline.tensor(chosen)),
+        )
+        return figures | self._check(view, samples, before)
 
     def loss(self, view: View, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         """What to minimise, and figures to report."""
@@ -155,12 +166,25 @@ class OnPolicy(Learner):
             loss = loss + s.value_weight * parts["value_loss"]
         return loss, parts
 
+    def _batches(self, rollout: Rollout) -> Iterator[tuple[View, Array]]:
+        """Views, and which of the rollout's decisions their outputs belong to."""
+        if self.settings.recurrent:
+            length = self.settings.sequence
+            firsts = rollout.stretches(length)
+            for chosen in self.minibatches(len(firsts), length):
+                yield rollout.sequences(firsts[chosen], length)
+        else:
+            for chosen in self.minibatches(len(rollout.decisions)):
+                yield rollout.view(rollout.decisions[chosen]), chosen
+
     @torch.no_grad()
     def _check(self, view: View, samples: Samples, before: Tensor) -> dict[str, float]:
         """Measure the whole update, and take part of it back if a step leapt far past `max_kl`."""
         for _ in range(8):
             features = self.model.features(view)
-            log_prob, _ = self.model.distribution.judge(self.model.head(features), samples.action)
+            log_prob, _ = self.model.distribution.judge(
+                self.model.policy(features, view), samples.action
+            )
             kl = losses.approximate_kl(log_prob - samples.log_prob).item()
             if kl <= 3 * self.settings.max_kl:
                 break
@@ -175,7 +199,7 @@ class OnPolicy(Learner):
         acting. That is cheaper, and they see the same normaliser as the updates that follow."""
         model, tensor = self.model, self.timeline.tensor
         decisions, states = rollout.decisions, rollout.states
-        model.input.adapt(rollout.view(decisions[:: 1 + len(decisions) // self._at_once]).stacks)
+        model.adapt(rollout.view(decisions[:: 1 + len(decisions) // self._at_once]))
         pieces = np.split(states, range(self._at_once, len(states), self._at_once))
         outputs, values = zip(*(model.forward(rollout.view(p)) for p in pieces), strict=True)
         value = np.zeros((len(rollout.acted) + 1, self.timeline.width))

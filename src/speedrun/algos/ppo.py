@@ -25,9 +25,12 @@ class PPO(OnPolicy):
         ratio = (log_prob - samples.log_prob).clamp(max=20).exp()
         return losses.clipped_surrogate(ratio, samples.advantage, self.settings.clip)
 
-    def minibatches(self, count: int) -> Iterator[Array]:
+    def largest_batch(self) -> tuple[str, int]:
+        return "batch_size", min(self.settings.batch_size, super().largest_batch()[1])
+
+    def minibatches(self, count: int, each: int = 1) -> Iterator[Array]:
         # A last one of under half the size joins the one before: its gradient would be too noisy.
-        size = self.settings.batch_size
+        size = max(1, self.settings.batch_size // each)
         starts = range(size, count - (size - 1) // 2, size)
         for _ in range(self.settings.epochs):
             yield from np.split(self.rng.permutation(count), starts)

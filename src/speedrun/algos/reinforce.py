@@ -27,10 +27,14 @@ class Reinforce(OnPolicy):
         super().__init__(settings, model, interface, seed)
         self.whole_episodes = settings.rollout
         self._playing = True
+        self._typical = min(settings.rollout, interface.time_limit or 1000)
 
     def observe(self, action: Array, step: Step, view: View) -> None:
         super().observe(action, step, view)
         self._playing = bool((step.first | (step.acted & ~step.terminated & ~step.truncated)).any())
+
+    def largest_batch(self) -> tuple[str, int]:
+        return "num_envs", self.settings.num_envs * self._typical
 
     def ready(self) -> bool:
         return not self._playing

@@ -15,6 +15,13 @@ def names_a_file(target: str) -> bool:
     return target.endswith(".py") or ".py:" in target
 
 
+def name_of(thing: object) -> str:
+    """How a saved file speaks of something that was passed from Python, or named as text."""
+    if isinstance(thing, str):
+        return thing
+    return f"python:{getattr(thing, '__name__', type(thing).__name__)}"
+
+
 @dataclass(frozen=True)
 class UserCode:
     """The file's text is read once, so editing it during a run changes nothing, in any process."""
@@ -27,7 +34,7 @@ class UserCode:
     def read(cls, target: str) -> Self:
         file, _, name = target.rpartition(":")
         if not file.endswith(".py"):
-            raise UserError(f"Name what to call in that file, as in {target}:MyEnv.")
+            raise UserError(f"Name what to call in that file, as in {target}:MyClass.")
         path = Path(file).expanduser().resolve()
         if not path.is_file():
             raise UserError(f"There is no file {path}.")
@@ -37,8 +44,12 @@ class UserCode:
             raise UserError(f"{file} has no class or function {name!r}.{did_you_mean(name, found)}")
         return code
 
-    def __call__(self, **kwargs: Any) -> Any:
-        return getattr(self._module(), self.name)(**kwargs)
+    @property
+    def value(self) -> Any:
+        return getattr(self._module(), self.name)
+
+    def __call__(self, *arguments: Any, **kwargs: Any) -> Any:
+        return self.value(*arguments, **kwargs)
 
     def _module(self) -> ModuleType:
         # Not the file's own name, which may be that of an installed module.

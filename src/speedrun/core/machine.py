@@ -10,6 +10,7 @@ import psutil
 from speedrun.core.errors import UserError
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def usable_cores() -> int:
@@ -32,10 +33,16 @@ def keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def require_memory(size: int, what: str, remedy: str) -> None:
+def usable_memory() -> int:
+    """Bytes, within a container's limit."""
+    limit = _MEMORY_LIMIT.read_text().strip() if _MEMORY_LIMIT.exists() else "max"
+    total = int(psutil.virtual_memory().total)
+    return total if limit == "max" else min(total, int(limit))
+
+
+def require_memory(size: float, what: str, remedy: str) -> None:
     """Refuse, before any work, something of `size` bytes that cannot fit."""
-    total = psutil.virtual_memory().total
-    if size > total:
+    if size > 1e8 and size > (total := usable_memory()):
         raise UserError(
             f"{what} needs {size / 1e9:,.1f} GB and this computer has {total / 1e9:.1f}: {remedy}."
         )

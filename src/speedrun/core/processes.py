@@ -5,6 +5,7 @@ again and needs no `__main__` guard. It ends when its pipe closes, so it cannot 
 """
 
 import contextlib
+import math
 import os
 import pickle
 import subprocess
@@ -18,6 +19,7 @@ from typing import Any
 import cloudpickle
 
 from speedrun.core.errors import RunError, SpeedrunError, one_line
+from speedrun.core.watchdog import Hung, watchdog
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Replies get a private copy of stdout before anything is imported, so environments may print.
@@ -26,8 +28,9 @@ import os, pickle, sys
 replies = os.fdopen(os.dup(1), "wb")
 os.dup2(2, 1)
 sys.path[:] = pickle.load(sys.stdin.buffer)
-from speedrun.core.processes import serve
-serve(replies)
+from speedrun.core.processes import serve, watchdog
+with watchdog.running():
+    serve(replies)
 """
 
 
@@ -75,11 +78,19 @@ class Worker:
             pickle.dump(command, self._commands)
             self._commands.flush()
 
-    def wait(self) -> Any:
+    def wait(self, timeout: float = math.inf) -> Any:
         try:
+            watchdog.begin(timeout)
             reply = pickle.load(self._replies)
+        except Hung:
+            raise RunError(
+                f"{self._name} has not answered in {timeout:g} s."
+                " If that is normal, raise env.timeout."
+            ) from None
         except (EOFError, pickle.UnpicklingError):
             raise RunError(f"{self._name} died (status {self._process.wait()}).") from None
+        finally:
+            watchdog.end()
         if isinstance(reply, SpeedrunError):
             raise reply
         return reply

@@ -1,7 +1,7 @@
 """The base of every part's settings, and the way from a wrong value to a clear line."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pydantic
@@ -11,7 +11,7 @@ from speedrun.core.types import Array
 
 T = TypeVar("T")
 Auto = Literal["auto"]
-Each = T | Annotated[tuple[T, ...], pydantic.Field(min_length=1)]
+Each: TypeAlias = T | Annotated[tuple[T, ...], pydantic.Field(min_length=1)]
 """One value for all environments, or a list that is dealt out to them in turn."""
 
 

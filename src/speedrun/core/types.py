@@ -12,8 +12,8 @@ Array = NDArray[Any]
 Event = dict[str, Any]
 """Something that happened in a run, as a line of events.jsonl."""
 
-_FACTS = ("lives", "level", "room", "x", "y", "inventory", "objects", "dying")
-FACTS = np.dtype([(name, np.int16) for name in _FACTS])
+FACT_NAMES = ("lives", "level", "room", "x", "y", "inventory", "objects", "dying")
+FACTS = np.dtype([(name, np.int16) for name in FACT_NAMES])
 """What training may know of a game beyond its pictures. Whatever is unknown is zero."""
 
 
@@ -35,6 +35,12 @@ class Step(NamedTuple):
     """Added to the reward for learning, and never to a score."""
     facts: Array
     """Of type FACTS."""
+    extra: Array | None = None
+    """Where an observation has pictures and numbers, the numbers."""
+    allowed: Array | None = None
+    """The action mask, as `Actions.allowed` gives it."""
+    finals: Sequence[dict[str, float]] = ()
+    """The numbers in the last `info` of each episode that ended."""
 
 
 class Record(NamedTuple):
@@ -48,6 +54,8 @@ class Record(NamedTuple):
     seconds: dict[str, float]
     """Time by phase."""
     events: Sequence[Event] = ()
+    finals: Sequence[dict[str, float]] = ()
+    """As in a Step."""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,21 @@
 """Atari games, on the ALEInterface that the stock environment has set up."""
 
+from typing import Any
+
 import ale_py
 import numpy as np
 
-from speedrun.core.types import FACTS, Array
+from speedrun.core.types import FACT_NAMES, Array, Step
 from speedrun.envs.games import RAM
 from speedrun.envs.images import Images
 from speedrun.envs.interface import Interface
+from speedrun.envs.simulator import Simulator
 from speedrun.envs.source import Source
 
+_UNKNOWN = [0] * (len(FACT_NAMES) - 1)
 
-class AtariSimulator:
+
+class AtariSimulator(Simulator):
     """Plays whole games with raw rewards, and reads only the screens that the agent sees.
 
     For a score, the emulator makes actions sticky. In training we do, by the same rule, because the
@@ -32,21 +37,18 @@ class AtariSimulator:
         noop_max = interface.env.atari.noop_max
         self._noop_max = (0 if interface.stickiness else 30) if noop_max == "auto" else noop_max
         described = RAM.get(interface.game, {})
-        self._bytes = np.array([described[name] for name in FACTS.names[1:] if described], int)  # type: ignore[index]
+        self._bytes = np.array([described[name] for name in FACT_NAMES[1:] if described], np.intp)
         self._rng = np.random.default_rng(0)
         self._held = 0
-        self._owed_reward = self.bonus = 0.0
-
-    @property
-    def facts(self) -> tuple[int, ...]:
-        if not len(self._bytes):
-            return (self._ale.lives(), *(0,) * (len(FACTS) - 1))
-        return (self._ale.lives(), *self._ale.getRAM()[self._bytes].tolist())
+        self._owed_reward = 0.0
+        self._new = self.snapshot()
 
     def reset(self, seed: int, first: bool) -> Array:
         if first and self._interface.scoring and self._interface.stickiness:
             self._env.reset(seed=seed)  # reloads the ROM, which costs as much as 400 steps
         else:
+            if first:  # so that nothing is left of earlier games
+                self.restore(self._new)
             self._ale.reset_game()
         self._rng, self._held = np.random.default_rng(seed), 0
         noops = self._rng.integers(1, self._noop_max + 1) if self._noop_max else 0
@@ -68,6 +70,17 @@ class AtariSimulator:
                 screens.append(self._screen())
         over = ale.game_over(with_truncation=False)
         return self._interface.atari_frame(screens), reward, over, ale.game_truncated()
+
+    def annotate(self, out: Step, row: int) -> None:
+        described = self._ale.getRAM()[self._bytes].tolist() if len(self._bytes) else _UNKNOWN
+        out.facts[row] = (self._ale.lives(), *described)
+
+    def get_state(self) -> list[Any]:
+        return [self.snapshot(), self._rng.bit_generator.state, self._owed_reward]
+
+    def set_state(self, state: list[Any]) -> None:
+        self.restore(state[0])
+        self._rng.bit_generator.state, self._owed_reward = state[1:]
 
     def snapshot(self) -> bytes:
         """The game as it is now. It holds no picture: the screen is stale until the next step."""

@@ -9,10 +9,11 @@ from speedrun.core.types import Array
 from speedrun.envs import kernels
 from speedrun.envs.palette import luminance_table
 from speedrun.envs.settings import ImageSettings
+from speedrun.envs.spaces import Path, part_of
 
 # BT.601 as the Atari emulator rounds it, and BT.709 as scikit-image does.
 GREY_WEIGHTS = {"grey": (0.2989, 0.587, 0.114), "grey-709": (0.2125, 0.7154, 0.0721)}
-_BRIGHTER_SHARE = {"max": 256, "phosphor": 197, "mean": 128}
+BRIGHTER_SHARE = {"max": 256, "phosphor": 197, "mean": 128}
 
 
 class Images:
@@ -23,21 +24,21 @@ class Images:
     def __init__(self, space: spaces.Box, settings: ImageSettings) -> None:
         assert settings.size != "auto"
         self.settings = settings
-        self._raw_shape = space.shape
-        self._low, self._high = float(space.low.min()), float(space.high.max())
-        if not np.isfinite(self._high - self._low):
-            self._low, self._high = 0.0, 255.0
+        self.raw_shape = space.shape
+        self.low, self.high = float(space.low.min()), float(space.high.max())
+        if not np.isfinite(self.high - self.low):
+            self.low, self.high = 0.0, 255.0
         height, width, channels = self._as_hwc(space.low).shape
-        self._to_one_shade = settings.shade != "color" and channels == 3
+        self.to_one_shade = settings.shade != "color" and channels == 3
         top, bottom = settings.crop
         rows, row_weights = taps(height, settings.size[0], settings.resize)
         kept = slice(top, settings.size[0] - bottom)
-        self._taps = (
+        self.taps = (
             rows[kept],
             row_weights[kept],
             *taps(width, settings.size[1], settings.resize),
         )
-        self.shape = (1 if self._to_one_shade else channels, len(rows[kept]), settings.size[1])
+        self.shape = (1 if self.to_one_shade else channels, len(rows[kept]), settings.size[1])
 
     def __call__(self, observation: Any) -> Array:
         return self.shrink(self.shade(observation))
@@ -45,15 +46,15 @@ class Images:
     def shade(self, observation: Any) -> Array:
         """A raw observation as a new uint8 array [C, H, W] of its full size."""
         image = np.asarray(observation)
-        if image.shape != self._raw_shape:
-            raise ValueError(f"the observation has shape {image.shape}, not {self._raw_shape}")
-        if image.dtype != np.uint8 or (self._low, self._high) != (0, 255):
+        if image.shape != self.raw_shape:
+            raise ValueError(f"the observation has shape {image.shape}, not {self.raw_shape}")
+        if image.dtype != np.uint8 or (self.low, self.high) != (0, 255):
             if not np.isfinite(image).all():
                 raise ValueError("the observation holds NaN or infinity")
-            scaled = (image - self._low) * (255 / (self._high - self._low))
+            scaled = (image - self.low) * (255 / (self.high - self.low))
             image = scaled.round().clip(0, 255).astype(np.uint8)
         image, shade = self._as_hwc(image), self.settings.shade
-        if not self._to_one_shade:
+        if not self.to_one_shade:
             return image.transpose(2, 0, 1).copy()
         if shade == "luminance":
             return kernels.look_up(np.ascontiguousarray(image), luminance_table())
@@ -61,7 +62,9 @@ class Images:
 
     def blend(self, screens: list[Array], how: str) -> Array:
         """One or two results of `shade` as one. Many games draw a sprite on every other frame."""
-        return kernels.blend(*screens, _BRIGHTER_SHARE[how]) if len(screens) > 1 else screens[0]
+        if len(screens) == 1:
+            return screens[0]
+        return kernels.blend(screens[0], screens[1], BRIGHTER_SHARE[how])
 
     def shrink(self, image: Array) -> Array:
         """What `shade` gave, blanked in place, resized and cropped."""
@@ -70,12 +73,28 @@ class Images:
         if self.settings.shade == "luminance":
             low, high = image.min(), image.max()
             image = ((image - low) * np.float32(255 / max(high - low, 1)) + 0.5).astype(np.uint8)
-        return kernels.resample(image, *self._taps)
+        return kernels.resample(image, *self.taps)
 
     def _as_hwc(self, image: Array) -> Array:
         if self.settings.layout == "hw":
             return image[:, :, None]
         return image.transpose(1, 2, 0) if self.settings.layout == "chw" else image
+
+
+class Pictures:
+    """The images inside a Dict or Tuple, at one size, with their channels joined."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(self, parts: dict[Path, Any], settings: ImageSettings) -> None:
+        self.parts = {path: Images(space, settings) for path, space in parts.items()}
+        shapes = [images.shape for images in self.parts.values()]
+        self.shape = (sum(shape[0] for shape in shapes), *shapes[0][1:])
+
+    def __call__(self, observation: Any) -> Array:
+        return np.concatenate(
+            [read(part_of(observation, path)) for path, read in self.parts.items()]
+        )
 
 
 def taps(source: int, target: int, method: str) -> tuple[Array, Array]:

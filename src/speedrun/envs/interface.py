@@ -10,16 +10,19 @@ from gymnasium import spaces
 from speedrun.core.errors import UserError
 from speedrun.core.settings import Settings
 from speedrun.core.types import Array
+from speedrun.core.watchdog import Hung, watchdog
 from speedrun.envs.actions import Actions
-from speedrun.envs.observations import Observations, Vectors, settle_image
+from speedrun.envs.observations import Observations, Vectors, find_pictures, settle_image
 from speedrun.envs.settings import AtariSettings, EnvSettings, ImageSettings, RacingSettings
 from speedrun.envs.source import Env, Source
-from speedrun.envs.spaces import SpaceData, dump_space, load_space
+from speedrun.envs.spaces import Path, SpaceData, dump_space, leaves, load_space
+from speedrun.envs.stock import checked_reset, explain, mask_of
 
 if TYPE_CHECKING:
     from speedrun.envs.images import Images
 
 _SCORE_DIGITS = (84, 96, 0, 12)
+_SPACES = ("observation_space", "action_space")
 
 
 class Interface(Settings):
@@ -31,6 +34,9 @@ class Interface(Settings):
     observation_space: SpaceData
     action_space: SpaceData
     action_subset: tuple[int, ...] = ()
+    pictures: tuple[Path, ...] = ()
+    """The parts of an observation that are images."""
+    masked: bool = False
     atari: bool = False
     """Whether the emulator is driven directly."""
     racing: bool = False
@@ -46,14 +52,20 @@ class Interface(Settings):
     def of(cls, source: Source, settings: EnvSettings) -> Self:
         """Look at one instance of the environment."""
         with closing(source.make(settings.kwargs)) as env:
-            for name in ("observation_space", "action_space"):
+            for name in _SPACES:
                 if not hasattr(env, name):
                     raise UserError(f"{source.id} has no {name}: set it in __init__.")
             time_limit = env.spec.max_episode_steps if env.spec else None
             atari = source.is_atari and _is_screen_and_joystick(env)
             if atari and time_limit:
                 raise UserError("Limit an Atari game with env.kwargs.max_num_frames_per_episode.")
-            image = settle_image(env.observation_space, settings.image, atari)
+            described: dict[str, Any] = {
+                name: dump_space(getattr(env, name), f"{source.id}'s {name}") for name in _SPACES
+            }
+            pictures = find_pictures(env.observation_space, settings.image.layout)
+            image = settings.image.but(layout="none")
+            if pictures:
+                image = settle_image(pictures[0][1], settings.image, atari)
             atari = atari and image.layout != "none"
             stack = 4 if atari else 1 if image.layout == "none" else 2
             settings = settings.but(
@@ -73,8 +85,9 @@ class Interface(Settings):
                     f"env.atari settings need an Atari id with a screen, not {source.id}."
                 )
             interface = cls(
-                observation_space=dump_space(env.observation_space),
-                action_space=dump_space(env.action_space),
+                pictures=tuple(path for path, _ in pictures),
+                masked=not (source.is_atari or source.is_racing) and _has_masks(env, settings),
+                **described,
                 atari=atari,
                 racing=source.is_racing,
                 time_limit=time_limit,
@@ -84,17 +97,33 @@ class Interface(Settings):
             raise UserError(
                 f"env.burst cannot be above {interface.repeat}, the frames in one decision."
             )
+        if interface.masked and settings.repeat > 1:
+            raise UserError("env.repeat would hold an action after its mask forbids it: use 1.")
+        if settings.single and (interface.atari or interface.racing):
+            raise UserError(f"env.single is for your own environments, not {source.id}.")
         return interface
 
     @cached_property
-    def observations(self) -> Observations:
-        space = load_space(self.observation_space)
-        if not self.has_images:
-            return Vectors(space)
-        from speedrun.envs.images import Images  # Numba takes 0.2 s to import
+    def space(self) -> spaces.Space[Any]:
+        """Of raw observations."""
+        return load_space(self.observation_space)
 
-        assert isinstance(space, spaces.Box)
-        return Images(space, self.env.image)
+    @cached_property
+    def observations(self) -> Observations:
+        if not self.has_images:
+            return Vectors(self.space)
+        from speedrun.envs.images import Images, Pictures  # Numba takes 0.2 s to import
+
+        if isinstance(self.space, spaces.Box):
+            return Images(self.space, self.env.image)
+        parts = {path: leaf for path, leaf in leaves(self.space) if path in self.pictures}
+        return Pictures(parts, self.env.image)
+
+    @cached_property
+    def extra(self) -> Vectors | None:
+        """Reads the numbers that come beside pictures."""
+        rest = Vectors(self.space, without=self.pictures) if self.has_images else None
+        return rest if rest and rest.parts else None
 
     @cached_property
     def actions(self) -> Actions:
@@ -156,19 +185,33 @@ class Interface(Settings):
 
     def fits(self, other: "Interface") -> bool:
         """Whether a network made for this interface can play through the other."""
-        return (self.observations.shape, self.action_space, self.action_subset, self.atari) == (
-            other.observations.shape,
-            other.action_space,
-            other.action_subset,
-            other.atari,
-        )
+
+        def form(x: Interface) -> tuple[Any, ...]:
+            sizes = x.observations.shape, x.extra and x.extra.shape
+            return (*sizes, x.action_space, x.action_subset, x.atari, x.masked)
+
+        return form(self) == form(other)
 
     def __str__(self) -> str:
         shape = "x".join(map(str, self.frame_shape))
         seen = (
             f"{self.env.image.layout} images as {shape}" if self.has_images else f"{shape} inputs"
         )
-        return f"{self.env.id} ({seen}{f', {self.stack} stacked' if self.stack > 1 else ''})"
+        seen += f", {self.stack} stacked" * (self.stack > 1)
+        seen += f", {self.extra.shape[0]} more inputs" if self.extra else ""
+        return f"{self.env.id} ({seen}{', action masks' * self.masked})"
+
+
+def _has_masks(env: Env, settings: EnvSettings) -> bool:
+    if not (settings.masks and Actions(env.action_space).choices):
+        return False
+    try:
+        watchdog.begin(settings.timeout)
+        return mask_of(env, checked_reset(env, settings.id, 2**30)[1]) is not None
+    except (Exception, Hung) as error:
+        raise explain(error, f"{settings.id} (reset)", settings.timeout) from None
+    finally:
+        watchdog.end()
 
 
 def _is_screen_and_joystick(env: Env) -> bool:

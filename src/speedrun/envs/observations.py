@@ -1,13 +1,17 @@
 """Telling images from vectors, and flattening the vectors."""
 
+import bisect
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from speedrun.core.errors import UserError
+from speedrun.core.machine import require_memory
 from speedrun.core.types import Array
 from speedrun.envs.settings import ImageSettings
+from speedrun.envs.spaces import Path, leaves, part_of, spell
 
 _SMALLEST_IMAGE = 16
 _LARGEST_FRAME = 84
@@ -30,34 +34,76 @@ class Vectors:
 
     dtype = np.dtype(np.float32)
 
-    def __init__(self, space: Space[Any]) -> None:
-        self.shape = (spaces.flatdim(space),)
-        self._space = space
+    def __init__(self, space: Space[Any], without: Sequence[Path] = ()) -> None:
+        self.parts = [(path, leaf) for path, leaf in leaves(space) if path not in without]
+        sizes = [spaces.flatdim(leaf) for _, leaf in self.parts]
+        self._ends = np.cumsum(sizes, dtype=int).tolist()
+        self.shape = (sum(sizes),)
         self._is_box = isinstance(space, spaces.Box)
+        require_memory(
+            4 * 4096 * sum(sizes),
+            f"An observation of {sum(sizes):,} numbers",
+            "make observation_space smaller",
+        )
+        self.measured = np.repeat([isinstance(leaf, spaces.Box) for _, leaf in self.parts], sizes)
+        """Which numbers have a scale that must be learned. The rest are 0 or 1."""
 
     def __call__(self, observation: Any) -> Array:
         if self._is_box:
-            flat = np.asarray(observation, np.float32).ravel()
-        elif isinstance(self._space, spaces.Discrete) and not self._space.contains(
-            int(observation)
-        ):
-            raise ValueError(f"the observation {observation} is outside {self._space}")
-        else:
-            flat = np.asarray(spaces.flatten(self._space, observation), np.float32)
-        if flat.shape != self.shape:
-            raise ValueError(f"the observation has {flat.size} numbers, not {self.shape[0]}")
+            return _numbers(observation, self.shape[0], ())
+        flat, start = np.zeros(self.shape, np.float32), 0
+        for (path, leaf), end in zip(self.parts, self._ends, strict=True):
+            value = part_of(observation, path)
+            if isinstance(leaf, spaces.Discrete):
+                index = (
+                    value if isinstance(value, int) else _numbers(value, 1, path, float)[0]
+                ) - leaf.start
+                if not (0 <= index < leaf.n and index == int(index)):
+                    raise ValueError(f"the {spell('observation', path)} {value} is outside {leaf}")
+                flat[start + int(index)] = 1
+            elif isinstance(leaf, spaces.MultiDiscrete):
+                counts = leaf.nvec.ravel().astype(int)
+                index = _numbers(value, len(counts), path, float) - leaf.start.ravel()
+                if not ((index >= 0) & (index < counts)).all():
+                    raise ValueError(f"the {spell('observation', path)} is outside its space")
+                flat[start + counts.cumsum() - counts + index.astype(int)] = 1
+            else:
+                flat[start:end] = _numbers(value, end - start, path)
+            start = end
         return flat
 
+    def name(self, index: int) -> str:
+        """Of the part that a number of the flat vector comes from."""
+        return spell("observation", self.parts[bisect.bisect(self._ends, index % self.shape[0])][0])
 
-def settle_image(space: Space[Any], image: ImageSettings, atari: bool) -> ImageSettings:
-    """Replace every "auto" by what fits the space, and refuse what does not fit."""
-    layout = _guess_layout(space) if image.layout == "auto" else image.layout
-    if layout == "none":
-        return image.but(layout=layout)
-    if not isinstance(space, spaces.Box) or len(space.shape) != len(layout):
+
+def _numbers(value: Any, count: int, path: Path, dtype: type = np.float32) -> Array:
+    flat: Array = np.asarray(value, dtype).ravel()
+    if len(flat) != count:
+        raise ValueError(f"the {spell('observation', path)} has {len(flat)} numbers, not {count}")
+    return flat
+
+
+def find_pictures(space: Space[Any], layout: str) -> list[tuple[Path, Space[Any]]]:
+    """The parts of an observation that go through convolutions. They must share one layout."""
+    parts = leaves(space)
+    if layout == "auto":
+        guesses = [_guess_layout(leaf) for _, leaf in parts]
+        first = next((guess for guess in guesses if guess != "none"), None)
+        return [part for part, guess in zip(parts, guesses, strict=True) if guess == first]
+    found: list[tuple[Path, Space[Any]]]
+    found = [(p, x) for p, x in parts if isinstance(x, spaces.Box) and len(x.shape) == len(layout)]
+    if layout != "none" and not found:
         raise UserError(
             f"env.image.layout={layout} needs a Box observation with {len(layout)} axes."
         )
+    return [] if layout == "none" else found
+
+
+def settle_image(space: Space[Any], image: ImageSettings, atari: bool) -> ImageSettings:
+    """Replace every "auto" by what fits a picture, and refuse what does not fit."""
+    layout = _guess_layout(space) if image.layout == "auto" else image.layout
+    assert isinstance(space, spaces.Box)
     if space.dtype.kind == "f" and not space.is_bounded():
         raise UserError("An image of floats needs finite bounds in its observation space.")
     sides = {"c": 1} | dict(zip(layout, space.shape, strict=True))

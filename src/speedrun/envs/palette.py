@@ -27,10 +27,13 @@ _COLORS = """
 """
 
 
+def colors() -> dict[int, int]:
+    """The low four bits of the palette index, for each 0xRRGGBB."""
+    return {int(color, 16): 2 * index & 0xF for index, color in enumerate(_COLORS.split())}
+
+
 @cache
 def luminance_table() -> Array:
-    """The low four bits of the palette index, looked up by 0xRRGGBB."""
     table = np.zeros(1 << 24, np.uint8)  # pages that are never touched cost no memory
-    for index, color in enumerate(_COLORS.split()):
-        table[int(color, 16)] = 2 * index & 0xF
+    table[list(colors())] = list(colors().values())
     return table

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from speedrun.core.processes import Worker, shared_file
+from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.types import Array, Step
 from speedrun.envs.batch import Schedule, check_finite, step_in, table_type
 from speedrun.envs.interface import Interface
@@ -49,7 +50,8 @@ class Pool:
                         worker = Worker(f"The worker process of {source.id}")
                         self._workers.append((stack.enter_context(closing(worker)), rows))
                         worker.open(_open_shard, source, interface.model_dump(), file, size, rows)
-                    self._wait()
+                    for worker, _ in self._workers:
+                        worker.wait()
             self._local = stack.enter_context(closing(Shard(source, interface, table, local)))
             self.close = stack.pop_all().close
         self._local_rows = local
@@ -58,8 +60,10 @@ class Pool:
     def start(self, schedule: Schedule) -> Step:
         for worker, _ in self._workers:
             worker.ask("start", schedule)
+        self._schedule = schedule
         self._local.start(schedule)
-        return self._gather()
+        self._wait()
+        return check_finite(self._step, self._interface, self._ticks)
 
     def send(self, actions: Array, restores: Mapping[int, bytes] | None = None) -> None:
         """Atari rows in `restores` go back to those snapshots, and take their actions there."""
@@ -70,8 +74,28 @@ class Pool:
 
     def receive(self) -> Step:
         self._ticks += 1
-        self._local.step(self._restores)
-        return self._gather()
+        finals = self._local.step(self._restores)
+        for more in self._wait():
+            finals |= more
+        step = check_finite(self._step, self._interface, self._ticks)
+        return step._replace(finals=[finals[row] for row in sorted(finals)]) if finals else step
+
+    def get_state(self) -> dict[str, Any]:
+        for worker, _ in self._workers:
+            worker.ask("get_states")
+        rows = self._local.get_states()
+        for more in self._wait():
+            rows |= more
+        states = [rows[row] for row in range(self.size)]
+        return {"schedule": self._schedule, "ticks": self._ticks, "rows": states}
+
+    def set_state(self, state: dict[str, Any]) -> int:
+        seeds, *limits = state["schedule"]
+        self._schedule, self._ticks = Schedule(EpisodeSeeds(*seeds), *limits), state["ticks"]
+        for worker, _ in self._workers:
+            worker.ask("set_states", self._schedule, state["rows"])
+        lost = self._local.set_states(self._schedule, state["rows"])
+        return lost + sum(worker.wait() for worker, _ in self._workers)
 
     def snapshots(self, rows: Sequence[int]) -> dict[int, bytes]:
         """Of Atari rows, between a `receive` and the next `send`."""
@@ -85,13 +109,10 @@ class Pool:
             found |= worker.wait()
         return found
 
-    def _gather(self) -> Step:
-        self._wait()
-        return check_finite(self._step, self._interface.env.id, self._ticks)
-
-    def _wait(self) -> None:
-        for worker, _ in self._workers:
-            worker.wait()
+    def _wait(self) -> list[Any]:
+        # A worker times each step itself. This is for one that is stuck beyond a signal's reach.
+        timeout = self._interface.env.timeout
+        return [worker.wait(timeout * (len(rows) + 1) + 2) for worker, rows in self._workers]
 
 
 def _among(restores: Mapping[int, bytes], rows: range) -> dict[int, bytes]:

@@ -20,15 +20,20 @@ class StepCost(NamedTuple):
 
 
 def probe(source: Source, interface: Interface) -> StepCost:
-    action = interface.actions.zeros(1)
+    actions = interface.actions
+    action = actions.zeros(1)
     wall: list[float] = []
     processor: list[float] = []
     with closing(Pool(source, interface, 1)) as pool:
-        pool.start(Schedule(EpisodeSeeds("train", 0)))
+        step = pool.start(Schedule(EpisodeSeeds("train", 0)))
         while len(wall) < 3 or (len(wall) < 21 and sum(wall) < 0.1):
+            if step.allowed is not None:
+                action[0, : len(actions.choices)] = step.allowed.reshape(
+                    actions.possible.shape
+                ).argmax(1)
             pool.send(action)
             started = time.perf_counter(), time.thread_time()
-            if pool.receive().acted[0]:
+            if (step := pool.receive()).acted[0]:
                 wall.append(time.perf_counter() - started[0])
                 processor.append(time.thread_time() - started[1])
     seconds = float(np.median(wall))

@@ -1,13 +1,17 @@
 """What does the stepping for a shard: simulators one by one, or a compiled batch of our own."""
 
-import traceback
-from typing import TYPE_CHECKING, Protocol, cast
+import contextlib
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+import numpy as np
 
 from speedrun.core.errors import RunError, SpeedrunError
 from speedrun.core.types import Array, Step
+from speedrun.core.watchdog import Hung, watchdog
 from speedrun.envs.interface import Interface
 from speedrun.envs.simulator import GymSimulator, Simulator
 from speedrun.envs.source import Source
+from speedrun.envs.stock import explain, numbers_in
 
 if TYPE_CHECKING:
     from speedrun.envs.atari import AtariSimulator
@@ -17,10 +21,19 @@ class Rows(Protocol):
     """Reads an array of decoded actions, and writes into a Step, both given when it is made."""
 
     def reset(self, row: int, seed: int, first: bool) -> None:
-        """Write the row's observation."""
+        """Write what the row sees."""
 
     def advance(self, rows: Array, lengths: Array) -> None:
-        """Write all but `first` and `acted`. `lengths` count each episode's steps, for messages."""
+        """Write all but `first` and `acted`. `lengths` count each episode's steps."""
+
+    def final_numbers(self, row: int) -> dict[str, float]:
+        """From the last `info` of an episode that has just ended."""
+
+    def get_state(self, row: int, playing: bool) -> Any:
+        """Plain data from which the row can go on, or None."""
+
+    def set_state(self, row: int, state: Any) -> bool:
+        """Whether that episode is back."""
 
     def close(self) -> None: ...
 
@@ -32,61 +45,113 @@ class SimulatorRows:
         self, source: Source, interface: Interface, out: Step, actions: Array, names: range
     ) -> None:
         self._source, self._interface, self._names = source, interface, names
-        self._out, self._actions = out, actions
+        self._out, self._actions, self._timeout = out, actions, interface.env.timeout
         self._simulators: dict[int, Simulator] = {}
+        self._seeds: dict[int, int] = {}
+        self._logs: dict[int, bytearray] = {}
+        """The actions of each episode, for as long as replaying them is an option."""
+        self._longest_log = 0 if interface.atari or interface.scoring else interface.env.replay
 
     def reset(self, row: int, seed: int, first: bool) -> None:
         if row not in self._simulators:
             self._simulators[row] = make_simulator(self._source, self._interface)
+        self._seeds[row] = seed
+        if self._longest_log:
+            self._logs[row] = bytearray()
         try:
+            watchdog.begin(self._timeout)
             self._out.observation[row] = self._simulators[row].reset(seed, first)
-        except Exception as error:
+            self._simulators[row].annotate(self._out, row)
+        except (Exception, Hung) as error:
             raise self._explain(error, row, "reset") from None
-        self._note(row)
+        finally:
+            watchdog.end()
 
     def advance(self, rows: Array, lengths: Array) -> None:
         observation, reward, terminated, truncated = self._out[:4]
-        one, actions = self._interface.actions.one, self._actions
-        for row in rows.tolist():
-            simulator = self._simulators[row]
-            try:
+        one, actions, logs, row = self._interface.actions.one, self._actions, self._logs, 0
+        taken = actions.tobytes()
+        size = len(taken) // max(len(actions), 1)
+        try:
+            for row in rows.tolist():
+                simulator = self._simulators[row]
+                watchdog.begin(self._timeout)
                 result = simulator.step(one(actions, row))
                 observation[row], reward[row], terminated[row], truncated[row] = result
-            except Exception as error:
-                raise self._explain(error, row, f"step {lengths[row]} of its episode") from None
-            self._out.bonus[row] = simulator.bonus
-            self._note(row)
+                simulator.annotate(self._out, row)
+                if row in logs:
+                    logs[row] += taken[row * size : (row + 1) * size]
+                    if len(logs[row]) > self._longest_log * size:
+                        del logs[row]
+        except (Exception, Hung) as error:
+            raise self._explain(error, row, f"step {lengths[row]} of its episode") from None
+        finally:
+            watchdog.end()
 
-    def snapshot(self, row: int) -> bytes:
-        return self._atari(row).snapshot()
+    def final_numbers(self, row: int) -> dict[str, float]:
+        return numbers_in(self._simulators[row].info)
 
-    def restore(self, row: int, snapshot: bytes) -> None:
-        self._atari(row).restore(snapshot)
+    def get_state(self, row: int, playing: bool) -> Any:
+        # An Atari console keeps some state from one game to the next.
+        if row not in self._simulators or not (playing or self._interface.atari):
+            return None
+        try:
+            own = self._simulators[row].get_state()
+        except Exception as error:
+            raise self._explain(error, row, "get_state") from None
+        log = bytes(self._logs[row]) if row in self._logs and own is None else None
+        seen = None if log is None else self._seen(row)
+        return {"seed": self._seeds[row], "own": own, "log": log, "seen": seen}
 
-    def close(self) -> None:
-        for simulator in self._simulators.values():
-            simulator.close()
+    def set_state(self, row: int, state: Any) -> bool:
+        if state["own"] is None and (state["log"] is None or not self._longest_log):
+            return False
+        self.reset(row, state["seed"], False)
+        if state["own"] is None:
+            return self._replay(row, state["log"]) and self._seen(row) == state["seen"]
+        try:
+            self._simulators[row].set_state(state["own"])
+        except Exception as error:
+            raise self._explain(error, row, "set_state") from None
+        self._logs.pop(row, None)
+        return True
 
-    def _atari(self, row: int) -> "AtariSimulator":
+    def atari(self, row: int) -> "AtariSimulator":
         return cast("AtariSimulator", self._simulators[row])
 
-    def _note(self, row: int) -> None:
-        if self._interface.atari:
-            self._out.facts[row] = self._atari(row).facts
+    def close(self) -> None:
+        with contextlib.suppress(Hung):
+            for simulator in self._simulators.values():
+                watchdog.begin(self._timeout)
+                try:
+                    simulator.close()
+                finally:
+                    watchdog.end()
 
-    def _explain(self, error: Exception, row: int, when: str) -> SpeedrunError:
-        if isinstance(error, SpeedrunError):
-            return error
-        place = f"{self._source.id} (copy {self._names[row]}, {when})"
-        return RunError(f"{place}: {error}\n{traceback.format_exc()}")
+    def _replay(self, row: int, log: bytes) -> bool:
+        """False if the episode ends on the way, or the actions no longer fit it."""
+        out, lengths = self._out, np.zeros(len(self._actions), int)
+        actions = np.frombuffer(log, self._actions.dtype).reshape(-1, *self._actions.shape[1:])
+        with contextlib.suppress(RunError):
+            for self._actions[row] in actions:
+                self.advance(np.array([row]), lengths)
+                if out.terminated[row] or out.truncated[row]:
+                    return False
+            return True
+        return False
 
+    def _seen(self, row: int) -> bytes:
+        columns = (self._out.observation, self._out.extra, self._out.allowed)
+        return b"".join(column[row].tobytes() for column in columns if column is not None)
 
-# The imports below wait until they are needed, since they bring in Numba.
+    def _explain(self, error: BaseException, row: int, when: str) -> SpeedrunError:
+        return explain(error, f"{self._source.id} (copy {self._names[row]}, {when})", self._timeout)
 
 
 def make_rows(
     source: Source, interface: Interface, out: Step, actions: Array, names: range
 ) -> Rows:
+    # The imports here and below wait until they are needed, since they bring in Numba.
     if interface.stands_in and len(names):
         from speedrun.envs.racing.rows import RacingRows
 

@@ -3,11 +3,33 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from speedrun.core.settings import Auto, Settings, setting
 
 Side = Annotated[int, Field(ge=1, le=1024)]
+
+
+def _storable(kwargs: dict[str, Any]) -> Any:
+    """Pass the environment exactly what a later `eval` or `resume` will read back."""
+
+    def check(value: Any) -> None:
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            value = list(value.values())
+        if isinstance(value, list | tuple):
+            for item in value:
+                check(item)
+        elif not isinstance(value, bool | int | float | str):
+            raise ValueError(
+                f"{value!r:.60} cannot be saved with the run. Give numbers, text, true/false,"
+                " lists or tables, or pass it in a function that builds the environment."
+            )
+
+    check(kwargs)
+    return json.loads(json.dumps(kwargs))
+
+
+Kwargs = Annotated[dict[str, Any], AfterValidator(_storable)]
 
 
 class ImageSettings(Settings):
@@ -68,11 +90,22 @@ class AtariSettings(Settings):
 
 class EnvSettings(Settings):
     id: str = setting("", "The environment: a Gymnasium id, `module:Id` or `file.py:Factory`.")
-    kwargs: dict[str, Any] = setting({}, "Keyword arguments for the environment.")
+    kwargs: Kwargs = setting({}, "Keyword arguments for the environment.")
     workers: Auto | Annotated[int, Field(ge=0, le=256)] = setting(
         "auto", "Worker processes that step environments; auto goes by the cost of a step."
     )
     vectorize: bool = setting(True, "Train in the id's own vector environment, if it has one.")
+    masks: bool = setting(True, "Obey the environment's action masks, if it gives any.")
+    timeout: float = setting(
+        60.0, "Seconds for one step or reset, after which the run fails.", gt=0, allow_inf_nan=True
+    )
+    costly: Auto | bool = setting(
+        "auto", "Use the defaults that need the fewest steps; auto is from 2 ms a step."
+    )
+    single: bool = setting(False, "Make only one instance, for training and evaluation alike.")
+    replay: int = setting(
+        100_000, "Most steps of an episode that `resume` takes again to get back into it.", ge=0
+    )
     stack: Auto | Annotated[int, Field(ge=1, le=256)] = setting(
         "auto", "Observations seen at once; auto is 4 for Atari, 2 for other images, else 1."
     )
@@ -91,23 +124,3 @@ class EnvSettings(Settings):
     image: ImageSettings = ImageSettings()
     atari: AtariSettings = AtariSettings()
     racing: RacingSettings = RacingSettings()
-
-    @field_validator("kwargs")
-    @classmethod
-    def _storable(cls, kwargs: dict[str, Any]) -> Any:
-        """Pass the environment exactly what a later `eval` or `resume` will read back."""
-
-        def check(value: Any) -> None:
-            if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-                value = list(value.values())
-            if isinstance(value, list | tuple):
-                for item in value:
-                    check(item)
-            elif not isinstance(value, bool | int | float | str):
-                raise ValueError(
-                    f"{value!r:.60} cannot be saved with the run. Give numbers, text, true/false,"
-                    " lists or tables, or pass it in a function that builds the environment."
-                )
-
-        check(kwargs)
-        return json.loads(json.dumps(kwargs))

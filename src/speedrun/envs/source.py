@@ -11,7 +11,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from speedrun.core.errors import RunError, SpeedrunError, UserError, did_you_mean, one_line
-from speedrun.core.imports import UserCode, names_a_file
+from speedrun.core.imports import UserCode, name_of, names_a_file
 
 Env = gymnasium.Env[Any, Any]
 Target = str | Callable[..., Env]
@@ -24,6 +24,12 @@ class Source:
     id: str
     spec: EnvSpec | None = None
     factory: Callable[..., Env] | None = None
+    single: bool = False
+    """Whether all who ask get the same instance, which only `close` closes."""
+    _latest: list[Env] = dataclasses.field(default_factory=list, compare=False, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.id, self.spec, self.factory, self.single)
 
     @classmethod
     def find(cls, target: Target, other_names: Iterable[str] = ()) -> Self:
@@ -31,11 +37,10 @@ class Source:
         if isinstance(target, gymnasium.Env):
             raise UserError(
                 "Pass what builds the environment (its class, or a lambda), not an instance."
+                " If there can be only one, pass `lambda: env` and set env.single=true."
             )
         if callable(target):
-            return cls(
-                f"python:{getattr(target, '__name__', type(target).__name__)}", factory=target
-            )
+            return cls(name_of(target), factory=target)
         if not isinstance(target, str):
             raise UserError(f"The target must be a name or a callable, not {target!r:.60}.")
         if names_a_file(target):
@@ -71,6 +76,21 @@ class Source:
         return self.spec is not None and self.spec.entry_point == entry_point
 
     def make(self, kwargs: dict[str, Any]) -> Env:
+        if not (self.single and self._latest):
+            env = self._build(kwargs)
+            if self._latest and env.unwrapped is self._latest[0].unwrapped:
+                raise UserError(
+                    f"{self.id} gives the same instance each time, and copies would disturb each"
+                    " other: build a new one in each call, or set env.single=true."
+                )
+            self._latest[:] = [env]
+        return _Lent(self._latest[0]) if self.single else self._latest[0]
+
+    def close(self) -> None:
+        if self.single and self._latest:
+            self._latest.pop().close()
+
+    def _build(self, kwargs: dict[str, Any]) -> Env:
         if self.is_atari:
             register_atari()
         try:
@@ -92,6 +112,14 @@ class Source:
                 " (an old gym environment needs `import gymnasium as gym`)."
             )
         return env
+
+
+class _Lent(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self.env.reset(seed=seed)
+
+    def close(self) -> None:
+        pass
 
 
 def names_code(env_id: str) -> bool:

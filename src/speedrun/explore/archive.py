@@ -87,7 +87,7 @@ class Archive(Stateful):
         return float(score.max()), min((self.paths[slot] for slot in top), key=len)
 
     def pick(self, rng: np.random.Generator) -> Find:
-        """A cell to go on from. A large archive draws several at once, since weighing it is slow."""
+        """A cell to go on from. A large archive is slow to weigh, so it draws several at once."""
         if not self.drawn:
             weights = self._weights()
             self.drawn = rng.choice(len(self), 1 + len(self) // 400, p=weights).tolist()

@@ -1,6 +1,6 @@
 """Two ways to tell the states of a game apart: by facts from its RAM, or by shrunken frames."""
 
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -8,11 +8,17 @@ from speedrun.core.types import Array, Step
 
 # Rows of small numbers become one number each, by a sum with these weights that wraps around.
 _MIXER = np.random.default_rng(0).integers(-(2**62), 2**62, 4096)
+_LEVELS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
+_FRAMES_IN_A_CELL = 8  # as in Go-Explore
 
 
 def _digest(*columns: Array) -> Array:
     table = np.column_stack(columns).astype(np.int64)
     return np.asarray(table @ _MIXER[: table.shape[1]])
+
+
+def _frame_cells(frames: Array, levels: int) -> Array:
+    return _digest(frames.reshape(len(frames), -1).astype(int) * levels // 256)
 
 
 class Cells(Protocol):
@@ -47,11 +53,17 @@ class FrameCells:
     """The search's own observations are already as small as a cell."""
 
     def __init__(self, levels: int) -> None:
-        self._levels = levels
+        self.levels = levels
+
+    @classmethod
+    def fitted_to(cls, frames: Array) -> Self:
+        """With the fewest shades that make a cell of every so many different frames."""
+        wanted = len(np.unique(_frame_cells(frames, 256))) / _FRAMES_IN_A_CELL
+        enough = (n for n in _LEVELS if len(np.unique(_frame_cells(frames, n))) >= wanted)
+        return cls(next(enough))
 
     def coarse(self, step: Step) -> tuple[Array, Array]:
-        pixels = step.observation.reshape(len(step.observation), -1).astype(int)
-        cell = _digest(pixels * self._levels // 256)
+        cell = _frame_cells(step.observation, self.levels)
         return cell, cell
 
     def fine(self, step: Step) -> tuple[Array, Array]:

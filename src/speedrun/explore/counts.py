@@ -27,10 +27,13 @@ def pseudo_count(levels: Array, counts: Array, frames: int) -> float:
         counts[levels[pixel], pixel] += 1
     if frames == 0:
         return 0.0
-    q = 1.0
+    q, total, squares = 1.0, 0.0, 0.0
     for c in seen:
-        q *= (frames * c + c) / (frames * c + frames)
-    return q / max(1 - q, 1e-20)
+        shortfall = (frames - c) / (frames * c + frames)  # 1 less the pixel's factor
+        q, total, squares = q * (1 - shortfall), total + shortfall, squares + shortfall**2
+    # Near 1, subtracting q would lose its digits, so two terms of the product's series stand in.
+    rest = 1 - q if total > 1e-5 else total - (total**2 - squares) / 2
+    return q / max(rest, 1e-20)
 
 
 def count_bonus(count: Array, beta: Array, power: Array) -> Array:
@@ -40,7 +43,12 @@ def count_bonus(count: Array, beta: Array, power: Array) -> Array:
 
 @numba.njit(cache=True)
 def _count_rows(
-    images: Array, rows: Array, tables: Array, counts: Array, frames: Array, resize: tuple[Array]
+    images: Array,
+    rows: Array,
+    tables: Array,
+    counts: Array,
+    frames: Array,
+    resize: tuple[Array, Array, Array, Array],
 ) -> Array:
     out, top = np.zeros(len(images)), counts.shape[1] - 1
     for row in rows:

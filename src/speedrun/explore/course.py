@@ -5,36 +5,40 @@ Guo et al. (2020).
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from speedrun.core.seeding import stream
 from speedrun.core.settings import Settings, setting
-from speedrun.core.state import Stateful
-from speedrun.core.types import Array, Step
+from speedrun.core.types import FACTS, Array, Step
 from speedrun.envs.batch import Schedule
 from speedrun.envs.pool import Pool
 from speedrun.explore.cells import Cells, lost_life
 from speedrun.explore.route import STRIDE, WINDOW, Route
+from speedrun.ops.schedules import linear
 
 _STARTS_KEPT = 6  # for each section
-_RESCUES_KEPT = 128
+_RESCUES_KEPT, _WAITING = 128, 16
 _SURVIVAL = 12  # steps of the route that a state must lead on by, to be worth starting from
 _LEAD = 8  # sections before a failure from which episodes start
 _RESCUE_STEPS, _LONGEST_WAIT = 36, 32
 _MEMORY = 0.97  # the weight that a section's record keeps at each new try
+_ARRAYS = ("tries", "failures", "index", "idle", "score", "_later")
 
 
 class FollowSettings(Settings):
     progress: float = setting(0.04, "Training reward for each step of the route gained.", ge=0)
-    failure: float = setting(-0.5, "Training reward for a lost life, or for losing the way.")
+    failure: tuple[float, float] = setting(
+        (-0.5, -4.0),
+        "Training reward for a lost life or a lost way, as the run starts and as it ends.",
+    )
     patience: int = setting(60, "Steps without progress that mean the way is lost.", ge=1)
     length: int = setting(128, "Most steps in one episode.", ge=1)
     rescues: float = setting(
         0.4, "Share of episodes at the hardest places that replay the route's actions.", ge=0, lt=1
     )
-    respawns: float = setting(0.3, "Share of lost lives after which play goes on.", ge=0, le=1)
+    respawns: float = setting(0.4, "Share of lost lives after which play goes on.", ge=0, le=1)
     games: float = setting(
         0.125, "Share of the environments that play from the start, on all lives.", ge=0, le=1
     )
@@ -68,12 +72,12 @@ class _Episode:
     origin: int = 0
     lives: int | None = None
     """While the next life is awaited, how many there were."""
+    alive: int = 0
 
 
-class Course(Stateful):
+class Course:
     """A batch. Its scripted ticks have `acted` clear, so they stay out of the policy gradient."""
 
-    saved = ("rng",)
     route: Route
 
     def __init__(
@@ -81,6 +85,8 @@ class Course(Stateful):
     ) -> None:
         self._settings, self._envs, self._cells, self._stack = settings, envs, cells, stack
         self.size, self.close, self.rng = envs.size, envs.close, stream(seed, "course")
+        self.done = 0.0
+        """The share of the run so far. A mild penalty learns fastest, and a harsh one takes care."""
         self.starts: list[list[Start]] = []
         self.rescues: list[Rescue] = []
         self.tries = self.failures = np.zeros(0)
@@ -116,6 +122,30 @@ class Course(Stateful):
         self._episodes: list[_Episode | None] = [None] * self.size
         self.send(np.zeros((self.size, 1), np.int64))
         return self.receive()
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "arrays": {name: getattr(self, name) for name in _ARRAYS},
+            "route": self.route,
+            "starts": self.starts,
+            "rescues": self.rescues,
+            "episodes": [episode and vars(episode) for episode in self._episodes],
+            "facts": self._facts.tobytes(),
+            "rng": self.rng.bit_generator.state,
+            "envs": self._envs.get_state(),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> int:
+        vars(self).update({name: state["arrays"][name] for name in _ARRAYS})
+        self.route = Route(*state["route"])
+        self.starts = [[Start(*start) for start in section] for section in state["starts"]]
+        self.rescues = [Rescue(*rescue) for rescue in state["rescues"]]
+        self._episodes = [fields and _Episode(**fields) for fields in state["episodes"]]
+        for episode in filter(None, self._episodes):
+            episode.waiting = [(at, Start(*start)) for at, start in episode.waiting]
+        self._facts = np.frombuffer(state["facts"], FACTS).copy()
+        self.rng.bit_generator.state = state["rng"]
+        return self._envs.set_state(state["envs"])
 
     def send(self, actions: Array) -> None:
         self._first = np.array([episode is None for episode in self._episodes])
@@ -160,9 +190,10 @@ class Course(Stateful):
         gain = np.minimum(self.index - before, WINDOW)
         return step._replace(
             reward=step.reward * self._acted,
-            bonus=(s.progress * gain + s.failure * failed) * self._acted,
+            bonus=(s.progress * gain + linear(*s.failure, self.done) * failed) * self._acted,
             terminated=terminated,
             truncated=truncated,
+            finals=(),
             first=self._first,
             acted=self._acted,
         )
@@ -195,7 +226,7 @@ class Course(Stateful):
                 start = own[rng.integers(len(own))]
             else:
                 actions = route.actions[place : place + (self._stack if section else 1)]
-                start = Start(route.snapshots[section], actions, place, route.score[place])
+                start = Start(route.snapshots[section], actions, place, route.score.item(place))
             episode = self._episodes[row] = _Episode(start.actions, origin=start.place)
             if rescue:
                 wait = bytes(int(rng.integers(_LONGEST_WAIT)) * (rng.random() < 0.6))
@@ -220,9 +251,10 @@ class Course(Stateful):
 
     def _await_life(self, row: int, episode: _Episode, step: Step, marks: list[Array]) -> None:
         facts = step.facts[row]
-        if facts["lives"] < episode.lives and not facts["dying"]:
+        episode.alive += bool(facts["lives"] < episode.lives and not facts["dying"])
+        if episode.alive > 1:  # for one step, the player may still be where it died
             place = self.route.locate(*marks)
-            self._episodes[row] = None if place is None else _Episode(bytes(self._stack))
+            self._episodes[row] = None if place is None else _Episode()
             self.index[row] = place or 0
         elif len(episode.played) > self._settings.patience:
             self._episodes[row] = None
@@ -253,7 +285,8 @@ class Course(Stateful):
                 kept = self.starts[start.place // STRIDE]
                 kept.append(start._replace(actions=episode.played[at : at + self._stack]))
                 del episode.waiting[0], kept[:-_STARTS_KEPT]
-            if steps % 7 == 2 and index < last:
+            del episode.waiting[:-_WAITING]
+            if steps % 7 == 2 and index < last and self.idle[row] < 8:
                 due.append((row, episode))
         snapshots = self._envs.snapshots([row for row, _ in due])
         for row, episode in due:

@@ -36,7 +36,7 @@ class Distillation(Stateful):
         """Each row's error, as a multiple of the recent mean error."""
         x = torch.from_numpy(step.observation.astype(np.float32))
         if x.ndim > 2:
-            x = functional.adaptive_avg_pool2d(x, [min(side, _SIDE) for side in x.shape[2:]])
+            x = functional.adaptive_avg_pool2d(x, (min(x.shape[2], _SIDE), min(x.shape[3], _SIDE)))
         x = x.flatten(1)
         with torch.no_grad():
             novelty = self._error(x) / (self.errors.mean + 1e-12) * (self.errors.count > 0)

@@ -20,11 +20,20 @@ class NudgeSettings(Settings):
         return bool(self.random or self.repeat or self.rise)
 
 
-def nudge(probabilities: Array, last: Array, scoreless: Array, how: NudgeSettings) -> Array:
+def nudge(
+    probabilities: Array,
+    last: Array,
+    scoreless: Array,
+    how: NudgeSettings,
+    allowed: Array | None = None,
+) -> Array:
     """The chances [B, A] with which actions are really taken, given the policy's."""
     chances = probabilities + how.rise * np.maximum(scoreless - how.after, 0)[:, None]
     forced = max(how.random, how.repeat)
     chances = chances * ((1 - forced) / chances.sum(1, keepdims=True))
     chances += how.random / chances.shape[1]
     chances[np.arange(len(last)), last] += forced - how.random
+    if allowed is not None:
+        chances = (chances + 1e-30) * allowed
+        chances /= chances.sum(1, keepdims=True)
     return np.asarray(chances)

@@ -57,28 +57,30 @@ class ExploreSettings(Settings):
 
 def boltzmann(q: Array, temperature: float) -> Array:
     """p proportional to exp(clip(q / temperature, -500, 500)), in float64."""
-    weights = np.exp(np.clip(q.astype(np.float64) / temperature, -500, 500))
+    weights = np.exp(np.clip(q.astype(np.float64) / temperature, -500, 500)) * (q > -np.inf)
     return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
 def sample(weights: Array, rng: np.random.Generator) -> Array:
-    """An index for each row, in proportion to its positive weights; uniform if it has none."""
-    total = np.maximum(weights, 1e-300, dtype=np.float64).cumsum(-1)
+    """An index for each row, in proportion to its weights."""
+    total = weights.cumsum(-1, np.float64)
     return np.asarray((total[:, :-1] <= rng.random((len(total), 1)) * total[:, -1:]).sum(-1))
 
 
 def choose(q: Array, how: ChoiceSettings | ExploreSettings, rng: np.random.Generator) -> Array:
-    """Actions [B] from values [B, A], by any policy that keeps no state."""
+    """Actions [B] from values [B, A], by any policy that keeps no state. An action whose value is
+    minus infinity is never chosen."""
+    allowed = q > -np.inf
     match how.policy:
         case "greedy":
             return np.asarray(q.argmax(-1))
         case "softmax":  # takes the outputs to be probabilities already
-            return sample(q, rng)
+            return sample(np.maximum(q, 1e-300, dtype=np.float64) * allowed, rng)
         case "boltzmann":
             return sample(boltzmann(q, how.temperature), rng)
         case "max-boltzmann":
             return _mix(sample(boltzmann(q, how.temperature), rng), lambda: q, how.epsilon, rng)
-    return _mix(rng.integers(q.shape[1], size=len(q)), lambda: q, how.epsilon, rng)
+    return _mix(sample(allowed, rng), lambda: q, how.epsilon, rng)
 
 
 def _mix(
@@ -98,9 +100,11 @@ class Explorer(Stateful):
         self.rng = rng
         self.counts = np.ones(actions, np.int64)
 
-    def choose(self, values: Callable[[], Array], rows: int, how: ExploreSettings) -> Array:
+    def choose(
+        self, values: Callable[[], Array], rows: int, how: ExploreSettings, masked: bool = False
+    ) -> Array:
         """`values` gives [rows, A], at the cost of a pass of the network."""
-        if how.policy == "epsilon-greedy":
+        if how.policy == "epsilon-greedy" and not masked:
             return _mix(
                 self.rng.integers(len(self.counts), size=rows), values, how.epsilon, self.rng
             )

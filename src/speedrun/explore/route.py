@@ -30,7 +30,7 @@ class Route(NamedTuple):
 
     @classmethod
     def trace(cls, path: bytes, root: bytes, envs: Pool, cells: Cells) -> Self:
-        """`envs` is one game without sticky actions, and `root` the snapshot where `path` starts."""
+        """`envs` is one game without sticky actions. `path` starts at the snapshot `root`."""
         marks, rewards, snapshots = (
             [cells.fine(envs.start(Schedule(EpisodeSeeds("train", 0))))],
             [0.0],

@@ -1,29 +1,32 @@
 """Random play from the archive's cells, in a game without sticky actions."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from speedrun.core.seeding import EpisodeSeeds, stream
-from speedrun.core.settings import Settings, setting
+from speedrun.core.settings import Auto, Settings, setting
 from speedrun.core.state import Stateful
-from speedrun.core.types import Step
+from speedrun.core.types import FACTS, Array, Step
 from speedrun.envs.batch import Schedule
 from speedrun.envs.pool import Pool
-from speedrun.envs.settings import Side
 from speedrun.explore.archive import Archive, Find
 from speedrun.explore.cells import Cells, lost_life
 
 _SURVIVAL = 6  # steps that a find must outlive, or the archive would fill with doomed states
+_Side = Annotated[int, Field(ge=1, le=32)]
 
 
 class SearchSettings(Settings):
     cells: Literal["auto", "ram", "frames"] = setting(
         "auto", "What tells states apart; auto is the RAM of a described game, else frames."
     )
-    frame: tuple[Side, Side] = setting((11, 8), "Height and width of a frame that is a cell.")
-    levels: int = setting(8, "Shades of grey in it.", ge=2, le=256)
+    frame: tuple[_Side, _Side] = setting((11, 8), "Height and width of a frame that is a cell.")
+    levels: Auto | Annotated[int, Field(ge=2, le=256)] = setting(
+        "auto", "Shades of grey in it; auto is fitted to some steps of random play."
+    )
     first: float = setting(0.15, "Share of the run for the first search.", gt=0, lt=1)
     later: float = setting(0.07, "Share for each later one.", ge=0, lt=1)
     mastery: float = setting(
@@ -47,7 +50,7 @@ class _Walk:
 
 
 class Search(Stateful):
-    saved = ("archive", "root", "rng")
+    saved = ("archive", "root", "rng", "walks")
 
     def __init__(
         self, settings: SearchSettings, envs: Pool, cells: Cells, choices: int, seed: int
@@ -62,6 +65,18 @@ class Search(Stateful):
         self._facts = step.facts.copy()
         self._actions = np.zeros((envs.size, 1), np.int64)
         self._walks: list[_Walk | None] = [None] * envs.size
+
+    @property
+    def walks(self) -> list[Any]:
+        walks = [w and [w.score, w.path, w.idle, sorted(w.seen), w.finds] for w in self._walks]
+        return [walks, self._facts.tobytes(), self._actions, self._envs.get_state()]
+
+    @walks.setter
+    def walks(self, state: list[Any]) -> None:
+        walks, facts, self._actions, envs = state
+        self._walks = [w and _Walk(*w[:3], {*w[3]}, [Find(*x) for x in w[4]]) for w in walks]  # type: ignore[call-arg]
+        self._facts = np.frombuffer(facts, FACTS).copy()
+        self._envs.set_state(envs)
 
     def tick(self) -> Step:
         """One step of every walk."""
@@ -109,3 +124,15 @@ class Search(Stateful):
         snapshots = self._envs.snapshots([row for row, _ in found])
         for row, walk in found:
             walk.finds.append(Find(cells[row], places[row], walk.score, walk.path, snapshots[row]))
+
+
+def random_frames(envs: Pool, choices: int, seed: int) -> Array:
+    """What a few seconds of random play see, from the start of the game."""
+    rng, frames = stream(seed, "cells"), []
+    envs.start(Schedule(EpisodeSeeds("train", seed)))
+    for _ in range(16):
+        actions = rng.integers(choices, size=(envs.size, 1))
+        for _ in range(8):
+            envs.send(actions)
+            frames.append(envs.receive().observation.copy())
+    return np.concatenate(frames)

@@ -10,31 +10,43 @@ from speedrun.nets.view import View
 
 
 class History:
-    view: View
-    """For the next decision."""
-
     def __init__(self, model: Model, interface: Interface) -> None:
         self._pack, self._device = model.input.pack, model.device
         self._depth, self._memory_size = interface.stack, model.memory_size
         self._blank_start = interface.env.padding == "zeros"
-        self.stacks: Tensor | None = None
-        self.remembered: Tensor | None = None
+        self.view: View | None = None
+        """For the next decision."""
 
-    def push(self, observation: Array, first: Array) -> View:
+    def push(
+        self,
+        observation: Array,
+        first: Array,
+        extra: Array | None = None,
+        allowed: Array | None = None,
+    ) -> View:
         """Add a frame to each row, starting afresh where `first`."""
-        frame = self._pack(torch.from_numpy(observation.copy()).to(self._device))[:, None]
-        if self._depth == 1:
-            self.stacks = frame
-        else:
-            if self.stacks is None:
-                self.stacks = frame.repeat_interleave(self._depth, 1)
-            self.stacks = torch.cat([self.stacks[:, 1:], frame], 1)
+        before = self.view
+        stacks = frame = self._pack(self._tensor(observation))[:, None]
+        if self._depth > 1:
+            older = frame.repeat_interleave(self._depth, 1) if before is None else before.stacks
+            stacks = torch.cat([older[:, 1:], frame], 1)
             for row in first.nonzero()[0]:
-                self.stacks[row, :-1] = 0 if self._blank_start else frame[row]
-        memory = None
+                stacks[row, :-1] = 0 if self._blank_start else frame[row]
+        memory = remembered = None
         if self._memory_size:
-            if self.remembered is None:
-                self.remembered = torch.zeros(len(first), self._memory_size, device=self._device)
-            memory = self.remembered * torch.from_numpy(~first[:, None]).to(self._device)
-        self.view = View(self.stacks, memory, remembered=self.remembered)
+            remembered = None if before is None else before.remembered
+            if remembered is None:
+                remembered = torch.zeros(len(first), self._memory_size, device=self._device)
+            memory = remembered * self._tensor(~first[:, None])
+        more = (None if x is None else self._tensor(x) for x in (extra, allowed))
+        self.view = View(stacks, *more, memory=memory, remembered=remembered)  # type: ignore[misc]
         return self.view
+
+    def get_state(self) -> list[Array | None]:
+        return [None if x is None else x.numpy(force=True) for x in self.view or ()]
+
+    def set_state(self, state: list[Array | None]) -> None:
+        self.view = View(*(None if x is None else self._tensor(x) for x in state))  # type: ignore[arg-type]
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array.copy()).to(self._device)

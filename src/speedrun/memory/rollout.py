@@ -33,3 +33,23 @@ class Rollout:
     def view(self, places: Array) -> View:
         tick, env = np.divmod(places, self._timeline.width)
         return self._timeline.view(self._start + tick, env)
+
+    def stretches(self, length: int) -> Array:
+        """The first places of stretches of `length` ticks that between them hold every decision."""
+        tick, env = np.divmod(self.decisions, self._timeline.width)
+        return np.unique((tick - tick % length) * self._timeline.width + env)
+
+    def sequences(self, firsts: Array, length: int) -> tuple[View, Array]:
+        """A view of those stretches, and which of `decisions` its outputs belong to."""
+        timeline, (first, env) = self._timeline, np.divmod(firsts, self._timeline.width)
+        ticks = first + np.arange(min(length, len(self.acted)))[:, None]
+        inside, ticks = ticks < len(self.acted), np.minimum(ticks, len(self.acted) - 1)
+        acted = self.acted[ticks, env] & inside
+        view, keep = (
+            timeline.sequence(self._start + ticks, env),
+            timeline.tensor(np.flatnonzero(acted)),
+        )
+        view = view._replace(
+            keep=keep, allowed=None if view.allowed is None else view.allowed[keep]
+        )
+        return view, self.decisions.searchsorted((ticks * timeline.width + env)[acted])

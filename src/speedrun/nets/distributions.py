@@ -50,7 +50,7 @@ class Categorical(Distribution):
         self.register_buffer("padding", -1e9 * impossible if impossible.any() else None, False)
 
     def logits(self, output: Tensor) -> Tensor:
-        logits = output.view(-1, *self._shape)
+        logits = output.reshape(-1, *self._shape)
         return logits if self.padding is None else logits + self.padding
 
     def sample(self, output: Tensor, rng: np.random.Generator) -> Array:
@@ -65,7 +65,8 @@ class Categorical(Distribution):
         return log_p.gather(-1, action[..., None]).sum((1, 2)), -(log_p.exp() * log_p).sum((1, 2))
 
     def describe(self, output: Tensor) -> dict[str, Tensor]:
-        return {"probabilities": self.logits(output).softmax(-1).squeeze(1)}
+        probabilities = self.logits(output).softmax(-1)
+        return {"probabilities": probabilities[:, 0] if self._shape[0] == 1 else probabilities}
 
 
 class Logistic(Categorical):
@@ -140,16 +141,48 @@ class Beta(Distribution):
         return alpha, beta
 
 
+class Mixed(Distribution):
+    """Choices and then real numbers, which are independent given the network's outputs."""
+
+    def __init__(self, choices: tuple[int, ...], reals: Distribution) -> None:
+        super().__init__()
+        self.choices, self.reals, self._count = Categorical(choices), reals, len(choices)
+        self.outputs = self.choices.outputs + reals.outputs
+
+    def sample(self, output: Tensor, rng: np.random.Generator) -> Array:
+        parts = [part.sample(x, rng) for part, x in self._split(output)]
+        return np.concatenate(parts, 1, dtype=np.float32)
+
+    def best(self, output: Tensor) -> Tensor:
+        return torch.cat([part.best(x).float() for part, x in self._split(output)], 1)
+
+    def judge(self, output: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        (_, logits), (_, rest) = self._split(output)
+        log_prob, entropy = self.choices.judge(logits, action[:, : self._count].long())
+        more_log_prob, more_entropy = self.reals.judge(rest, action[:, self._count :])
+        return log_prob + more_log_prob, entropy + more_entropy
+
+    def describe(self, output: Tensor) -> dict[str, Tensor]:
+        return {k: x for part, own in self._split(output) for k, x in part.describe(own).items()}
+
+    def _split(self, output: Tensor) -> list[tuple[Distribution, Tensor]]:
+        edge = self.choices.outputs
+        return [(self.choices, output[:, :edge]), (self.reals, output[:, edge:])]
+
+
 def make_distribution(family: Family, actions: Actions) -> Distribution:
+    reals: Distribution | None = None
     match family:
-        case "auto" | "categorical" if actions.choices:
+        case "auto" | "categorical" if not actions.reals:
             return Categorical(actions.choices)
-        case "auto" | "gaussian" if not actions.choices:
-            return Gaussian(actions.size)
-        case "logistic" if actions.choices == (2,):
+        case "logistic" if actions.one_choice and actions.choices == (2,):
             return Logistic()
-        case "beta" if not actions.choices and actions.bounded:
-            return Beta(actions.size)
+        case "auto" | "gaussian" if actions.reals:
+            reals = Gaussian(actions.reals)
+        case "beta" if actions.reals and actions.bounded:
+            reals = Beta(actions.reals)
+    if reals is not None:
+        return Mixed(actions.choices, reals) if actions.choices else reals
     needs = {
         "categorical": "discrete actions",
         "logistic": "exactly two actions",

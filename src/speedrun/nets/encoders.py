@@ -1,16 +1,26 @@
 """From a network's input to its features."""
 
+import copy
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from speedrun.core.errors import UserError
+from speedrun.core.errors import UserError, one_line
+from speedrun.core.machine import require_memory
+from speedrun.envs.interface import Interface
+from speedrun.envs.observations import Vectors
 from speedrun.nets.inputs import ImageInput, Input, VectorInput
 from speedrun.nets.layers import Conv, Dense
 from speedrun.nets.settings import Convolution, NetworkSettings
+
+BYTES_PER_WEIGHT = 48
+"""With its gradient, the optimiser's state, and the copies for targets, recovery and the agent."""
 
 _CONVOLUTIONS: dict[str, tuple[Convolution, ...]] = {
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al., 2015
@@ -33,6 +43,8 @@ class Convolutions(nn.Module):
         super().__init__()
         self.layers, shape, block = nn.ModuleList(), stage.shape, stage.block
         for channels, kernel, stride in layers:
+            count = shape[2] * channels * kernel**2
+            require_memory(BYTES_PER_WEIGHT * count, "This network.convolutions", "lower it")
             self.layers.append(layer := Conv(shape[2], channels, kernel, stride, settings.init))
             if settings.convolution_init == "glorot-relu":
                 layer.start_glorot(block)
@@ -56,6 +68,8 @@ class Perceptron(nn.Module):
     def __init__(self, inputs: int, settings: NetworkSettings) -> None:
         super().__init__()
         self.layers, self.norms, self.size = nn.ModuleList(), nn.ModuleList(), inputs
+        count = sum(map(math.prod, itertools.pairwise((inputs, *settings.hidden))))
+        require_memory(BYTES_PER_WEIGHT * count, "This network.hidden", "lower it")
         for width in settings.hidden:
             self.layers.append(Dense(self.size, width, settings.init))
             self.norms.append(nn.LayerNorm(width) if settings.layer_norm else nn.Identity())
@@ -68,15 +82,39 @@ class Perceptron(nn.Module):
         return x.float()
 
 
-def make_input(
-    observation: tuple[int, ...], stack: int, settings: NetworkSettings
-) -> tuple[Input, list[Convolution]]:
-    """The first stage for observations [size] or [C, H, W], and the convolutions that follow it."""
-    chosen = settings.convolutions
-    if len(observation) == 1:
+class OwnEncoder(nn.Module):
+    """The user's module. It is given images as [B, C, H, W], and vectors as [B, size]."""
+
+    def __init__(self, stage: Input, given: Any) -> None:
+        super().__init__()
+        shape = (stage.shape[-1], *stage.shape[:-1])
+        try:
+            # An instance is copied, since a run has several networks.
+            self.own = copy.deepcopy(given) if isinstance(given, nn.Module) else given(shape)
+            if not isinstance(self.own, nn.Module):
+                raise TypeError(f"it gave a {type(self.own).__name__}")
+            with torch.no_grad():
+                self.size = self.eval().forward(torch.zeros(2, *stage.shape)).shape[1]
+        except Exception as error:
+            raise UserError(
+                f"network.encoder must be a torch.nn.Module, or make one when called with {shape},"
+                f" that takes a batch of that shape: {one_line(error)}"
+            ) from error
+
+    def forward(self, x: Tensor) -> Tensor:
+        features: Tensor = self.own(x.movedim(-1, 1).contiguous())
+        return features.flatten(1)
+
+
+def make_input(interface: Interface, settings: NetworkSettings) -> tuple[Input, list[Convolution]]:
+    """The first stage of a network, and the convolutions that follow it."""
+    observation, stack = interface.frame_shape, interface.stack
+    chosen = () if settings.encoder else settings.convolutions
+    if isinstance(interface.observations, Vectors):
         if chosen not in ("auto", ()):
             raise UserError("network.convolutions needs image observations, and these are vectors.")
-        return VectorInput(observation[0], stack, settings.normalize), []
+        measured = np.tile(interface.observations.measured, interface.env.burst)
+        return VectorInput(measured, stack, settings.normalize), []
     if chosen == "auto":
         layers = list(_CONVOLUTIONS["small" if min(observation[1:]) > 56 else "half"])
     else:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from speedrun.core.types import Array
 from speedrun.nets.normalize import Moments
 
 # Types as wide as this many pixels. Copying one wide element is much faster than many bytes.
@@ -28,22 +29,30 @@ class Input(nn.Module):
 
 
 class VectorInput(Input):
-    def __init__(self, size: int, stack: int, normalize: bool) -> None:
+    centre: Tensor
+
+    def __init__(self, measured: Array, stack: int, normalize: bool) -> None:
+        """Only the `measured` numbers are normalised. The others are 0 or 1."""
         super().__init__()
+        size = len(measured)
         self.frame_shape, self.frame_dtype, self.shape = (size,), torch.float32, (stack * size,)
-        self.moments = Moments(self.shape) if normalize else None
+        self.moments = Moments(self.shape) if normalize and measured.any() else None
+        self._measured = torch.from_numpy(measured).repeat(stack)
+        self.register_buffer("centre", torch.zeros(self.shape))
         self.register_buffer("scale", torch.ones(self.shape))
 
     def forward(self, stacks: Tensor) -> Tensor:
         x = stacks.flatten(1)
         if self.moments is None:
             return x
-        return (x - self.moments.mean).mul_(self.scale).clamp_(-10, 10)
+        return (x - self.centre).mul_(self.scale).clamp_(-10, 10)
 
     def adapt(self, stacks: Tensor) -> None:
         if self.moments is not None:
             self.moments.update(stacks.flatten(1))
-            self.scale.copy_(1 / self.moments.deviation(floor=1e-5))
+            measured = self._measured.to(stacks.device)
+            self.centre.copy_(self.moments.mean * measured)
+            self.scale.copy_(torch.where(measured, 1 / self.moments.deviation(floor=1e-5), 1))
 
 
 class ImageInput(Input):
@@ -85,6 +94,8 @@ class ImageInput(Input):
             self.scale.copy_(1 / (32 * self.moments.variance.mean().sqrt()).clamp(1, 64))
 
     def _interleave(self, stacks: Tensor) -> Tensor:
+        if stacks.is_floating_point():  # as in an exported graph, which cannot reinterpret bytes
+            return stacks.permute(0, 2, 3, 1, 4).flatten(3)
         wide = stacks.view(self._wide if stacks.is_cpu else torch.uint8)
         flat = wide.permute(0, 2, 3, 1, 4).reshape(len(stacks), -1)
         return flat.view(torch.uint8).view(len(stacks), *self.shape)

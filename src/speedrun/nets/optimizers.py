@@ -27,11 +27,14 @@ class Optimizer(Stateful):
         self.master = weights.vector
         """Where steps go. In A3C it is shared, and the network's weights are a copy of it."""
         self._gradient = torch.zeros_like(weights.vector)
-        self._parts = weights.split(self._gradient)
+        pairs = zip(weights.parameters, weights.split(self._gradient), strict=True)
+        self._learned, self._parts = zip(
+            *((p, g) for p, g in pairs if p.requires_grad), strict=True
+        )
 
     def minimize(self, loss: Tensor, learning_rate: float) -> float:
         """Take one step down the gradient, and return the loss."""
-        parts = torch.autograd.grad(loss, self._weights.parameters, materialize_grads=True)
+        parts = torch.autograd.grad(loss, self._learned, materialize_grads=True)
         torch._foreach_copy_(self._parts, parts)
         norm = _norm(self._gradient)
         if not math.isfinite(norm):  # before the step, so that ruined weights are never saved

@@ -17,6 +17,10 @@ class NetworkSettings(Settings):
     convolutions: Literal["auto", "small", "nature"] | tuple[Convolution, ...] = setting(
         "auto", "For images: a name, or a list of [channels, kernel, stride], each with ReLU."
     )
+    encoder: str = setting(
+        "",
+        "Your own module in place of the convolutions, as `file.py:Name`: see own-environment.md.",
+    )
     layer_norm: bool = setting(False, "Normalise each dense layer before its activation.")
     normalize: bool = setting(
         True, "Centre and scale observations by running statistics; if off, pixels are over 255."

@@ -40,7 +40,7 @@ def recipe_for(target: str) -> Table:
     return {}
 
 
-def defaults(algo: str, images: bool, atari: bool, compiled: bool) -> Table:
+def defaults(algo: str, kinds: list[str]) -> Table:
+    """`kinds` are tables of defaults.toml, of which later ones win."""
     tables = read_table(_HERE / "defaults.toml")
-    kinds = ["images" if images else "vectors"] + ["atari"] * atari + ["compiled"] * compiled
     return layer(*(tables[kind].get(name, {}) for kind in kinds for name in ("all", algo)))

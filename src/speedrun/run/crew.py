@@ -21,7 +21,9 @@ from speedrun.envs.interface import Interface
 from speedrun.envs.pool import Pool
 from speedrun.envs.source import Source
 from speedrun.run.config import Config
+from speedrun.run.job import Job
 from speedrun.run.loop import Collector, Loop
+from speedrun.run.own import OwnCode
 from speedrun.run.tables import Table
 
 _SHIFT = 0.25  # seconds that the processes work for between two records
@@ -36,10 +38,10 @@ class Crew(Collector):
 
     saved = ("states",)
 
-    def __init__(
-        self, learner: A3C, config: Config, source: Source, interface: Interface, stack: ExitStack
-    ) -> None:
+    def __init__(self, learner: A3C, config: Config, job: Job, stack: ExitStack) -> None:
         self._learner, self._log_every = learner, config.run.log_every
+        # A process times each step itself. This is for one that is stuck beyond a signal's reach.
+        self._timeout = 30 + config.run.env.timeout * (1 + learner.settings.num_envs)
         count = int(learner.settings.processes)
         self._workers = [
             stack.enter_context(closing(Worker(f"A3C worker process {number}")))
@@ -49,7 +51,15 @@ class Crew(Collector):
             _share(learner, file, "w+")
             for number, worker in enumerate(self._workers):
                 rows = range(number, learner.settings.num_envs, count)
-                worker.open(_Hand, source, interface.model_dump(), config.table(), file, rows)
+                worker.open(
+                    _Hand,
+                    job.source,
+                    job.interface.model_dump(),
+                    config.table(),
+                    job.own.for_workers(),
+                    file,
+                    rows,
+                )
             for worker in self._workers:
                 worker.wait()
 
@@ -79,12 +89,12 @@ class Crew(Collector):
                 for name in first.keys() & _COUNTS:
                     arrays[name] = np.broadcast_to(first[name][:1], arrays[name].shape).copy()
             worker.ask("resume", arrays, values)
-            worker.wait()
+            self.lost += worker.wait()
 
     def _all(self, *command: Any) -> list[Any]:
         for worker in self._workers:
             worker.ask(*command)
-        return [worker.wait() for worker in self._workers]
+        return [worker.wait(self._timeout) for worker in self._workers]
 
 
 class _Hand(Stateful):
@@ -93,14 +103,21 @@ class _Hand(Stateful):
     saved = ("learner", "loop")
 
     def __init__(
-        self, source: Source, described: dict[str, Any], table: Table, file: Path, rows: range
+        self,
+        source: Source,
+        described: dict[str, Any],
+        table: Table,
+        own: OwnCode,
+        file: Path,
+        rows: range,
     ) -> None:
-        config, interface = Config.parse(table), Interface.model_validate(described)
+        config, interface = Config.parse(table, own), Interface.model_validate(described)
         run, settings = config.run, config.learner
         keep_freed_memory()
-        model: Any = settings.blueprint().build(interface, run.seed)
+        model: Any = settings.blueprint().build(interface, run.seed, own.get("network.encoder"))
         model.place("cpu", run.precision)
-        self.learner = A3C(settings.but(average=0), model, interface, run.seed, rows)  # type: ignore[arg-type]
+        torch.manual_seed(run.seed + rows.start)
+        self.learner = config.kind(settings.but(average=0), model, interface, run.seed, rows)
         _share(self.learner, file, "r+")
         envs = Pool(source, interface, len(rows))
         seeds = EpisodeSeeds("train", run.seed, rows.start * _SEEDS_EACH)
@@ -122,8 +139,9 @@ class _Hand(Stateful):
         tensors, values = capture(self)
         return {name: as_array(tensor) for name, tensor in tensors.items()}, values
 
-    def resume(self, arrays: dict[str, Array], values: dict[str, Any]) -> None:
+    def resume(self, arrays: dict[str, Array], values: dict[str, Any]) -> int:
         restore(self, {name: torch.tensor(array) for name, array in arrays.items()}, values)
+        return self.loop.lost
 
 
 def _join(records: list[Record]) -> Record:
@@ -138,6 +156,7 @@ def _join(records: list[Record]) -> Record:
         figures,
         dict(seconds),
         [event for record in records for event in record.events],
+        [final for record in records for final in record.finals],
     )
 
 
@@ -146,6 +165,7 @@ def _share(learner: Learner, file: Path, mode: Literal["w+", "r+"]) -> None:
     optimizer = learner.optimizer
     optimizer.master = optimizer.master.clone()
     tensors = [optimizer.master, *capture(optimizer)[0].values(), *learner.model.buffers()]
+    tensors = [tensor for tensor in tensors if tensor.dtype == torch.float32]
     sizes = [tensor.numel() for tensor in tensors]
     block = torch.from_numpy(np.memmap(file, np.float32, mode, shape=sum(sizes)))
     for tensor, piece in zip(tensors, block.split(sizes), strict=True):

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
 
-from speedrun.core.machine import usable_cores
+from speedrun.core.neighbours import fair_cores
 from speedrun.core.processes import CannotTravel
 from speedrun.core.seeding import EpisodeSeeds, stream
 from speedrun.core.settings import Settings
@@ -20,6 +21,7 @@ from speedrun.envs.source import Source
 from speedrun.memory.history import History
 from speedrun.run.agent import Agent
 from speedrun.run.loop import Tally
+from speedrun.run.progress import Means
 from speedrun.run.resources import choose_workers, using_threads
 from speedrun.run.settings import Seed
 
@@ -56,7 +58,7 @@ class Arena:
         if self.interface.env.workers == 0 or self.interface.stands_in:
             return 0
         # Many rows do not make a cheap step worth a process's start-up.
-        return choose_workers(self.cost, min(self._size, 16), usable_cores() - 1, join_in=True)
+        return choose_workers(self.cost, min(self._size, 16), fair_cores() - 1, join_in=True)
 
     @cached_property
     def _envs(self) -> Pool:
@@ -84,22 +86,25 @@ class Arena:
             _Driving(self.interface, envs.size),
         )
         scores: list[float] = []
-        steps = capped = 0
+        steps, capped, finals = 0, 0, Means()
         with using_threads(1):  # the other cores are stepping environments
             step = envs.start(schedule)
             while len(scores) < episodes:
                 if give_up():
                     return None
-                view = history.push(step.observation[:rows], step.first[:rows])
+                columns = step.observation, step.first, step.extra, step.allowed
+                sight: list[Any] = [x if x is None else x[:rows] for x in columns]
+                view = history.push(*sight)
                 actions[:rows] = agent.decide(view, rng)
                 envs.send(actions)
                 step = envs.receive()
                 steps += int(np.count_nonzero(step.acted))
                 if ended := tally.add(step):
                     scores += ended
+                    finals.add(step.finals)
                     capped += int((step.truncated & (tally.length >= schedule.max_steps)).sum())
                 driving.add(actions, step, tally.length)
-        return Score.of(np.array(scores), capped, steps, driving.figures())
+        return Score.of(np.array(scores), capped, steps, driving.figures() | finals.take())
 
 
 class _Driving:
@@ -107,11 +112,14 @@ class _Driving:
 
     def __init__(self, interface: Interface, size: int) -> None:
         self._interface = interface
-        self._before = interface.actions.decode(interface.actions.zeros(size)).reshape(size, -1)
-        self._change, self._pairs, self._laps = np.zeros(self._before.shape[1]), 0, 0
+        actions, self._before = interface.actions, None
+        if actions.reals and not actions.nested:
+            self._before = actions.decode(actions.zeros(size)).reshape(size, -1)
+        self._change: Any = 0.0
+        self._pairs = self._laps = 0
 
     def add(self, actions: Array, step: Step, lengths: Array) -> None:
-        if self._interface.actions.choices:
+        if self._before is None:
             return
         now, paired = (
             self._interface.actions.decode(actions).reshape(self._before.shape),

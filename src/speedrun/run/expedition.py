@@ -14,17 +14,18 @@ from speedrun.envs.source import Source
 from speedrun.explore.cells import Cells, FrameCells, RamCells
 from speedrun.explore.course import Course
 from speedrun.explore.route import Route
-from speedrun.explore.search import Search
+from speedrun.explore.search import Search, random_frames
 from speedrun.run.loop import Collector, Loop
+from speedrun.run.rooms import RoomLog
 from speedrun.run.settings import RunSettings
 
-_WALKS_EACH = 8  # for each process
+_WALKS = 16
 
 
 class Expedition(Collector):
     """Its episodes are pieces of games, so its records hold no scores."""
 
-    saved = ("search", "course", "loop", "search_until", "route_score")
+    saved = ("search", "rooms", "loop", "search_until", "route_score")
 
     def __init__(
         self,
@@ -35,7 +36,9 @@ class Expedition(Collector):
         stack: ExitStack,
     ) -> None:
         self._learner, settings, workers = learner, learner.settings, int(run.env.workers)
-        self._cells = _choose_cells(learner, interface)
+        by_ram = _uses_ram(learner, interface)
+        if settings.recurrent:
+            raise UserError("algo=route starts in the middle of games, so it cannot be recurrent.")
         if run.episodes:
             raise UserError("algo=route trains on pieces of games: give steps or minutes.")
 
@@ -49,9 +52,17 @@ class Expedition(Collector):
             return stack.enter_context(closing(pool))
 
         image = interface.env.image.but(size=settings.search.frame, crop=(0, 0), resize="area")
-        walks = exact(16, min(workers, 7), image=image, atari=interface.env.atari.but(blend="last"))
+        walks = exact(
+            _WALKS, min(workers, 7), image=image, atari=interface.env.atari.but(blend="last")
+        )
         choices = interface.actions.choices[0]
+        self._cells: Cells = RamCells()
+        if not by_ram and settings.search.levels == "auto":
+            self._cells = FrameCells.fitted_to(random_frames(walks, choices, run.seed))
+        elif not by_ram:
+            self._cells = FrameCells(int(settings.search.levels))
         self.search = Search(settings.search, walks, self._cells, choices, run.seed)
+        self.rooms = RoomLog(interface, range(_WALKS))
         self._tracer = exact(1, 0)
         envs = stack.enter_context(closing(Pool(source, interface, settings.num_envs, workers)))
         self.course = Course(settings.follow, envs, self._cells, interface.stack, run.seed)
@@ -62,13 +73,20 @@ class Expedition(Collector):
         """While searching, the share of the run at which that ends."""
         self.route_score = 0.0
 
+    @property
+    def learns(self) -> bool:  # type: ignore[override]
+        return self.search_until is None
+
     def advance(self, done: float, steps_left: float) -> Record:
         settings = self._learner.settings.search
         if self.search_until is not None and done >= self.search_until:
             self._end_search()
         if self.search_until is not None:
             return self._search()
-        record = self.loop.advance(done, steps_left)._replace(steps=self.course.size, scores=[])
+        self.course.done = done
+        record = self.loop.advance(done, steps_left)
+        events = [event for event in record.events if event["event"] != "game"]
+        record = record._replace(steps=self.course.size, scores=[], events=events)
         if record.figures:
             mastery = record.figures["mastery"] = self.course.mastery
             record.figures["route_score"] = self.route_score
@@ -84,8 +102,9 @@ class Expedition(Collector):
         started = time.perf_counter()
         step, archive = self.search.tick(), self.search.archive
         figures = {"cells": len(archive), "search_score": float(archive.score.max())}
+        events = [event | {"phase": "search"} for event in self.rooms.add(step, [])]
         seconds = {"search": time.perf_counter() - started}
-        return Record(len(step.acted), [], figures, seconds)
+        return Record(len(step.acted), [], figures, seconds, events)
 
     def _end_search(self) -> None:
         """Without any route that scores, there is nothing to do but search on."""
@@ -98,7 +117,7 @@ class Expedition(Collector):
             self.search_until = None
 
 
-def _choose_cells(learner: Follower, interface: Interface) -> Cells:
+def _uses_ram(learner: Follower, interface: Interface) -> bool:
     settings = learner.settings.search
     if not interface.atari:
         raise UserError(
@@ -109,6 +128,4 @@ def _choose_cells(learner: Follower, interface: Interface) -> Cells:
         raise UserError("algo=route replays actions, so set env.atari.frame_skip to a number.")
     if settings.cells == "ram" and interface.game not in RAM:
         raise UserError(f"search.cells=ram needs a game with a described RAM: {', '.join(RAM)}.")
-    if settings.cells == "frames" or interface.game not in RAM:
-        return FrameCells(settings.levels)
-    return RamCells()
+    return settings.cells != "frames" and interface.game in RAM

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,10 @@ from speedrun.core.types import Array
 
 FORMAT = 1
 _ASIDE = "$bytes"
+
+
+class Damaged(UserError):
+    """A file is missing, cut off or changed."""
 
 
 @contextlib.contextmanager
@@ -49,41 +54,64 @@ def write_tensors(
     pieces: list[bytes] = []
     ends = [0]
 
-    def set_aside(value: bytes | Array) -> dict[str, Any]:
+    def set_aside(value: bytes | Array) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
         kind_of = [] if isinstance(value, bytes) else [value.dtype.str, value.shape]
         pieces.append(value if isinstance(value, bytes) else value.tobytes())
         ends.append(ends[-1] + len(pieces[-1]))
         return {_ASIDE: [*ends[-2:], *kind_of]}
 
     text = json.dumps(document, default=set_aside)
-    metadata = {"format": str(FORMAT), "kind": kind, "speedrun": text}
     # Through NumPy each tensor stands alone, though weights are views of one vector.
-    arrays = {name: as_array(tensor) for name, tensor in tensors.items()}
+    arrays = {name: as_array(tensor.contiguous()) for name, tensor in tensors.items()}
     if pieces:
         arrays[_ASIDE] = np.frombuffer(b"".join(pieces), np.uint8)
+    metadata = {
+        "format": str(FORMAT),
+        "kind": kind,
+        "speedrun": text,
+        "crc32": _checksum(arrays, text),
+    }
     with replacing(path) as draft:
         safetensors.numpy.save_file(arrays, draft, metadata)
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        with safetensors.safe_open(path, "np") as file:
             metadata = file.metadata() or {}
             if "speedrun" in metadata and int(metadata["format"]) > FORMAT:
-                raise UserError(
-                    f"{path} has format {metadata['format']}, and this speedrun reads up to"
-                    f" {FORMAT}: upgrade speedrun-rl."
-                )
+                raise newer_format(path, metadata["format"])
             if metadata.get("kind") != kind:
-                raise UserError(f"{path} is not a speedrun {kind}.")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            aside = tensors.pop(_ASIDE, torch.zeros(0)).numpy()
-            return tensors, json.loads(metadata["speedrun"], object_hook=partial(_put_back, aside))
-    except (OSError, safetensors.SafetensorError, json.JSONDecodeError) as error:
-        raise UserError(f"{path} is damaged, or is not a speedrun {kind}: {error}") from None
+                raise Damaged(f"{path} is not a speedrun {kind}.")
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if _checksum(arrays, metadata["speedrun"]) != metadata["crc32"]:
+            raise Damaged(f"{path} is damaged: its checksum is wrong.")
+    except UserError:
+        raise
+    except (OSError, safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
+        raise Damaged(f"{path} is damaged, or is not a speedrun {kind}: {error}.") from None
+    put_back = partial(_put_back, arrays.pop(_ASIDE, None))
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return tensors, json.loads(metadata["speedrun"], object_hook=put_back)
 
 
-def _put_back(aside: Array, table: dict[str, Any]) -> Any:
+def newer_format(path: Path, number: object) -> UserError:
+    return UserError(
+        f"{path} has format {number}, and this speedrun reads up to {FORMAT}: upgrade speedrun-rl."
+    )
+
+
+def _checksum(arrays: dict[str, Array], text: str) -> str:
+    total = zlib.crc32(text.encode())
+    for name, array in sorted(arrays.items()):
+        total = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), total)
+        total = zlib.crc32(array.reshape(-1).view(np.uint8).data, total)
+    return f"{total:08x}"
+
+
+def _put_back(aside: Any, table: dict[str, Any]) -> Any:
     if _ASIDE not in table:
         return table
     start, end, *kind_of = table[_ASIDE]

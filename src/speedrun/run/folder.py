@@ -14,6 +14,7 @@ import filelock
 import tomli_w
 
 from speedrun.core.errors import RunError, UserError
+from speedrun.run.checkpoint import Checkpoint
 from speedrun.run.files import FORMAT, write_text
 from speedrun.run.tables import Table
 
@@ -36,6 +37,13 @@ class Log:
     def size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0
 
+    def settle(self) -> int:
+        """Its size, with all of that safely on the disk."""
+        if self.path.exists():
+            with self.path.open("r+b") as file:
+                os.fsync(file.fileno())
+        return self.size()
+
     def cut(self, size: int) -> None:
         """Drop the lines written after a checkpoint, since their steps will be taken again."""
         if self.size() > size:
@@ -52,7 +60,7 @@ class RunFolder:
         self.summary = path / "summary.json"
         self.best = path / "best.safetensors"
         self.last = path / "last.safetensors"
-        self.checkpoint = path / "checkpoint" / "state.safetensors"
+        self.checkpoint = Checkpoint(path / "checkpoint")
 
     @staticmethod
     def require_free(out: Path) -> None:
@@ -88,7 +96,9 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         try:
-            lock = filelock.FileLock(self.checkpoint.with_name("lock")).acquire(blocking=False)
+            lock = filelock.FileLock(self.checkpoint.newest.with_name("lock")).acquire(
+                blocking=False
+            )
         except filelock.Timeout:
             raise UserError(f"Another process is training in {self.path}.") from None
         except OSError as error:
@@ -97,9 +107,21 @@ class RunFolder:
             yield
 
     def write_config(self, table: Table) -> None:
-        write_text(self.config, tomli_w.dumps(table))
+        write_text(self.config, tomli_w.dumps({"format": FORMAT} | table))
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         document = {"format": FORMAT, **summary, "versions": versions}
         write_text(self.summary, json.dumps(document, indent=2) + "\n")
+
+
+def agent_file(path: Path, which: str) -> Path:
+    """`path` itself, or one of a run's two agents."""
+    if which not in ("best", "last"):
+        raise UserError(f"which must be 'best' or 'last', not {which!r}.")
+    file, folder = path, RunFolder(path)
+    if path.is_dir():  # until the first evaluation, the only agent is the best one
+        file = folder.best if which == "best" and folder.best.exists() else folder.last
+    if not file.is_file():
+        raise UserError(f"There is no run or agent file at {path}.")
+    return file

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.state import Stateful
 from speedrun.core.types import Score
-from speedrun.run.agent import Agent
+from speedrun.run.agent import Agent, read_agent
 from speedrun.run.evaluation import Arena
 from speedrun.run.folder import RunFolder
 from speedrun.run.setup import Parts
@@ -28,7 +28,10 @@ class Judge(Stateful):
     def __init__(self, parts: Parts, folder: RunFolder, give_up: Callable[[], bool]) -> None:
         self.settings = parts.config.run
         self._parts, self._folder, self._give_up = parts, folder, give_up
-        self.due_at, self.judged_at = self.settings.eval.every, -1
+        self.due_at, self.judged_at = (
+            0 if self.settings.start_from else self.settings.eval.every,
+            -1,
+        )
         self.fresh_episodes = 0
         """How many confirming seeds are used up."""
         self.greedy = parts.agent.greedy
@@ -65,14 +68,17 @@ class Judge(Stateful):
             return None, None
         if settings.until is not None and score.mean >= settings.until:
             fresh = self._play_fresh(agent, settings.eval.final_episodes)
+            if fresh is None:
+                return None, None
             # With no margin, the first lucky draw of many would end the run.
-            if fresh and fresh.mean - fresh.standard_error >= settings.until:
+            if fresh.mean - fresh.standard_error >= settings.until:
                 self.confirmed = dataclasses.asdict(fresh)
         if self.confirmed or self.best_score is None or score.mean >= self.best_score:
             self._keep(agent, score)
         # Long episodes space evaluations out, so that most steps go to training.
         spent = score.steps + (fresh.steps if fresh else 0)
-        self.judged_at, self.due_at = steps, steps + max(settings.eval.every, spent)
+        gap = int(spent * (1 / settings.eval.share - 1))
+        self.judged_at, self.due_at = steps, steps + max(settings.eval.every, gap)
         return score, fresh
 
     def closing_score(self) -> Score | None:
@@ -82,16 +88,22 @@ class Judge(Stateful):
         episodes = self._affordable(
             self._parts.stock, self.settings.eval.final_episodes, _CLOSING_SECONDS
         )
-        return self._play_fresh(Agent.load(self._folder.best), episodes)
+        return self._play_fresh(self._best_agent(), episodes)
 
     def rescore_best(self) -> None:
         """After a change of environment or of scoring, so that old and new compare fairly."""
-        agent, old = self._parts.agent, Agent.load(self._folder.best)
-        agent.model.load_state_dict(old.model.state_dict())
-        agent.card = agent.card.but(steps=old.card.steps)
+        agent = self._best_agent()
         self.confirmed, self.judged_at, self.due_at = None, -1, 0
-        if score := self._select(agent, old.card.selection_score, self.settings.eval.episodes):
+        if score := self._select(agent, agent.card.selection_score, self.settings.eval.episodes):
             self._keep(agent, score)
+
+    def _best_agent(self) -> Agent:
+        """The run's one Agent, given the best weights."""
+        agent, (card, tensors) = self._parts.agent, read_agent(self._folder.best)
+        agent.model.load_state_dict(tensors)
+        agent.card = agent.card.but(steps=card.steps, selection_score=card.selection_score)
+        agent.greedy = card.eval.greedy is not False
+        return agent
 
     def _keep(self, agent: Agent, score: Score) -> None:
         self.best_score = score.mean
@@ -119,7 +131,9 @@ class Judge(Stateful):
         if bar is not None and score.mean + score.standard_error < bar:
             agent.greedy = False
             sampled = self._parts.arena.play(agent, seeds, episodes, self._give_up)
-            if sampled and sampled.mean - sampled.standard_error > score.mean:
+            if sampled is None:
+                return None
+            if sampled.mean - sampled.standard_error > score.mean:
                 score = sampled
             agent.greedy = score is not sampled
         self.greedy = agent.greedy
@@ -127,5 +141,6 @@ class Judge(Stateful):
 
     def _play_fresh(self, agent: Agent, episodes: int) -> Score | None:
         seeds = EpisodeSeeds("confirm", self.settings.seed, skip=self.fresh_episodes)
-        self.fresh_episodes += episodes
-        return self._parts.stock.play(agent, seeds, episodes, self._give_up)
+        score = self._parts.stock.play(agent, seeds, episodes, self._give_up)
+        self.fresh_episodes += episodes * (score is not None)
+        return score

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -18,8 +18,10 @@ from speedrun.run.resources import using_threads
 from speedrun.run.rooms import RoomLog
 
 
-class Tally:
+class Tally(Stateful):
     """The raw score and the length of each row's episode."""
+
+    saved = ("score", "length")
 
     def __init__(self, size: int) -> None:
         self.score, self.length = np.zeros(size), np.zeros(size, np.int64)
@@ -34,9 +36,18 @@ class Tally:
 class Collector(Stateful):
     """What a run is made of: something that gives one record after another."""
 
+    learns = True
+    """Whether the weights are changing, so that an evaluation is worth its time."""
+    lost = 0
+    """Episodes that were under way at a checkpoint, and could not be brought back."""
+
     def advance(self, done: float, steps_left: float) -> Record:
         """Afterwards nothing is half done, so the caller may evaluate, save or stop. `done` is the
         share of the run so far."""
+        raise NotImplementedError
+
+    def interrupt(self) -> None:
+        """Someone else is about to use the environments."""
         raise NotImplementedError
 
     def pictures(self) -> dict[str, Array]:
@@ -51,7 +62,7 @@ class Loop(Collector):
     number of workers never changes the result.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("rooms",)
+    saved: ClassVar[tuple[str, ...]] = ("rooms", "tally", "episodes")
 
     def __init__(
         self, learner: Learner, envs: Batch, interface: Interface, seeds: EpisodeSeeds, threads: int
@@ -62,6 +73,18 @@ class Loop(Collector):
         self._actions = interface.actions.zeros(envs.size)
         self._started = False
 
+    @property
+    def episodes(self) -> list[Any] | None:
+        """Those under way."""
+        return [self.history.get_state(), self._envs.get_state()] if self._started else None
+
+    @episodes.setter
+    def episodes(self, state: list[Any] | None) -> None:
+        self._started = state is not None
+        if state is not None:
+            self.history.set_state(state[0])
+            self.lost = self._envs.set_state(state[1])
+
     def advance(self, done: float, steps_left: float) -> Record:
         learner, envs = self._learner, self._envs
         self._seconds: dict[str, float] = defaultdict(float)
@@ -69,6 +92,7 @@ class Loop(Collector):
         if not self._started:
             self.start()
             self._lap("env")
+        assert self.history.view is not None
         with torch.inference_mode():
             self._actions = learner.act(self.history.view, done)
         envs.send(self._actions)
@@ -84,7 +108,7 @@ class Loop(Collector):
             figures = self._learn(done)
             if learner.whole_episodes is not None:
                 self.start()
-        return Record(steps, scores, figures, self._seconds, events)
+        return Record(steps, scores, figures, self._seconds, events, step.finals)
 
     def start(self) -> None:
         """Begin a new episode in every row."""
@@ -95,11 +119,15 @@ class Loop(Collector):
         self._remember(self._envs.start(Schedule(seeds, *limits)))
         self._started = True
 
+    def interrupt(self) -> None:
+        self._started = False
+
     def pictures(self) -> dict[str, Array]:
         return self._learner.bonus.pictures()
 
     def _remember(self, step: Step) -> list[float]:
-        self._learner.observe(self._actions, step, self.history.push(step.observation, step.first))
+        view = self.history.push(step.observation, step.first, step.extra, step.allowed)
+        self._learner.observe(self._actions, step, view)
         return self.tally.add(step)
 
     def _learn(self, done: float) -> dict[str, float]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,31 @@ from speedrun.core.types import Record, Status
 from speedrun.run.settings import RunSettings
 
 _RECENT_EPISODES = 20
+_MOST_NAMES = 100
+
+
+class Means(Stateful):
+    """Of the numbers in episodes' last `info`, by name."""
+
+    saved = ("totals",)
+
+    def __init__(self) -> None:
+        self.totals: dict[str, list[float]] = {}
+
+    def add(self, finals: Sequence[dict[str, float]]) -> None:
+        for final in finals:
+            for name, number in final.items():
+                if name in self.totals or len(self.totals) < _MOST_NAMES:
+                    total, count = self.totals.get(name, (0, 0))
+                    self.totals[name] = [total + number, count + 1]
+
+    def take(self) -> dict[str, float]:
+        totals, self.totals = self.totals, {}
+        return {name: total / count for name, (total, count) in totals.items()}
 
 
 class Progress(Stateful):
-    saved = ("steps", "episodes", "seconds", "recent", "scores", "figures", "logged_at")
+    saved = ("steps", "episodes", "seconds", "recent", "scores", "figures", "finals", "logged_at")
 
     def __init__(self, settings: RunSettings, started: float) -> None:
         """`started` is the `time.monotonic()` from which this process's share of the run counts."""
@@ -27,6 +48,7 @@ class Progress(Stateful):
         self.scores: list[float] = []
         """Since the last line of metrics."""
         self.figures: dict[str, float] = {}
+        self.finals = Means()
         self.phases: dict[str, float] = defaultdict(float)
         self._started, self._earlier = started, 0.0
         self._first: tuple[float, int, float] | None = None
@@ -73,6 +95,7 @@ class Progress(Stateful):
         if record.scores:
             self.episodes += len(record.scores)
             self.scores += record.scores
+            self.finals.add(record.finals)
             self.recent = (self.recent + record.scores)[-_RECENT_EPISODES:]
         if self._first is None:  # speeds leave start-up out
             self._first = (self.seconds, self.steps, self._share_of_limits())
@@ -96,7 +119,7 @@ class Progress(Stateful):
         line = {"steps": self.steps, "episodes": self.episodes, "seconds": round(self.seconds, 3)}
         if self.scores:
             line["score"] = float(np.mean(self.scores))
-        line |= self.figures
+        line |= self.figures | self.finals.take()
         self.scores, self.figures, self.logged_at = [], {}, self.steps
         return line
 

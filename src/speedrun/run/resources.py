@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 import torch
 
+from speedrun.algos.a3c import A3CSettings
 from speedrun.core.errors import UserError
 from speedrun.core.machine import usable_cores
+from speedrun.core.neighbours import fair_cores
 from speedrun.envs.probe import StepCost
-from speedrun.run.config import Job, learner_type
-from speedrun.run.settings import RunSettings
+from speedrun.run.config import Config
+from speedrun.run.job import Job
 
 _WORTH_A_WORKER = 5e-4  # seconds for one tick; a round trip to a worker costs a tenth of that
 _OUTLASTS_LEARNING = 0.01  # seconds for one tick
@@ -19,11 +21,15 @@ _MOST_THREADS = 8
 _MOST_WAITING_WORKERS = 32
 
 
-def settle(job: Job, parameters: int, cost: StepCost) -> RunSettings:
-    """The run's settings with every "auto" about the machine replaced by a choice."""
-    run, cores = job.config.run, usable_cores()
-    overlap = learner_type(run.algo).off_policy
-    asynchronous = learner_type(run.algo).asynchronous
+def settle(job: Job, parameters: int) -> Config:
+    """The job's settings with every "auto" about the machine replaced by a choice."""
+    run, learner, cost, cores = job.config.run, job.config.learner, job.cost, fair_cores()
+    overlap, asynchronous = job.config.kind.off_policy, job.config.kind.asynchronous
+    if isinstance(learner, A3CSettings):
+        wanted = learner.processes
+        if wanted == "auto":
+            wanted = _MOST_THREADS if cost.waits else cores
+        learner = learner.but(processes=min(wanted, learner.num_envs))
     if asynchronous and run.device not in ("auto", "cpu"):
         raise UserError(f"{run.algo} shares its weights between processes, so it needs device=cpu.")
     device = _device(run.device, job.interface.has_images and not asynchronous)
@@ -46,9 +52,11 @@ def settle(job: Job, parameters: int, cost: StepCost) -> RunSettings:
         threads = max(1, min(free, _MOST_THREADS)) if heavy and not asynchronous else 1
     precision = run.precision
     if precision == "auto":
-        precision = "bfloat16" if job.interface.has_images and _has_bfloat16(device) else "float32"
+        our_pixels = job.interface.has_images and not learner.network.encoder
+        precision = "bfloat16" if our_pixels and _has_bfloat16(device) else "float32"
     env = run.env.but(workers=workers)
-    return run.but(device=device, precision=precision, threads=min(threads, cores), env=env)
+    run = run.but(device=device, precision=precision, threads=min(threads, usable_cores()), env=env)
+    return Config(run, learner, job.config.kind)
 
 
 def choose_workers(cost: StepCost, envs: int, spare_cores: int, join_in: bool) -> int:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from speedrun.core.settings import Auto, Settings, setting
-from speedrun.envs.settings import EnvSettings
+from speedrun.envs.settings import EnvSettings, Kwargs
 
 LENGTHS = ("steps", "episodes", "minutes")
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
@@ -19,6 +19,11 @@ class EvalSettings(Settings):
         "auto", "Best actions or sampled ones; auto samples only where that scores more."
     )
     num_envs: int = setting(16, "Most episodes played side by side.", ge=1, le=16384)
+    share: float = setting(
+        0.5, "Evaluations are spaced out to take at most this share of all steps.", gt=0, lt=1
+    )
+    env: str = setting("", "Another environment to evaluate and score in, with the same spaces.")
+    kwargs: Kwargs = setting({}, "Keyword arguments for that one, or else on top of env.kwargs.")
     patience: int = setting(
         0,
         "If not 0, episodes that only pick the best end after this many steps without reward.",
@@ -43,12 +48,15 @@ class RecoverySettings(Settings):
 
 
 class RunSettings(Settings):
-    algo: str = setting("ppo", "The learner: ppo, dqn, a2c or reinforce.")
+    algo: str = setting(
+        "ppo", "The learner: ppo, dqn, a2c, a3c, reinforce, route or `file.py:Learner`."
+    )
     seed: Seed = setting(0, "Decides every random choice.")
     steps: PositiveInt | None = setting(None, "Stop after this many steps.")
     episodes: PositiveInt | None = setting(None, "Stop after this many training episodes.")
     minutes: PositiveFloat | None = setting(None, "Stop training after this much wall-clock time.")
     until: float | None = setting(None, "Stop once fresh episodes confirm this mean score.")
+    start_from: str = setting("", "A run or an agent file whose network this run starts with.")
     device: Literal["auto", "cpu", "cuda", "mps"] = setting(
         "auto", "Auto is CUDA, if present, for images, and otherwise the CPU."
     )
@@ -59,6 +67,9 @@ class RunSettings(Settings):
         "auto", "Threads for learning; never more than the cores."
     )
     log_every: int = setting(2000, "Steps between lines of metrics.jsonl.", ge=1)
+    save_every: Auto | NonNegativeFloat = setting(
+        "auto", "Seconds between checkpoints; auto is 60, or 50 times what one takes."
+    )
     env: EnvSettings = EnvSettings()
     eval: EvalSettings = EvalSettings()
     recovery: RecoverySettings = RecoverySettings()

@@ -3,23 +3,26 @@
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from speedrun.algos.a3c import A3C, A3CSettings
+from speedrun.algos.a3c import A3C
 from speedrun.algos.learner import Learner
 from speedrun.algos.route import Follower
-from speedrun.core.machine import keep_freed_memory, usable_cores
+from speedrun.core.machine import keep_freed_memory
 from speedrun.core.processes import CannotTravel
 from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.types import Display
 from speedrun.envs.batch import Batch
 from speedrun.envs.interface import Interface
 from speedrun.envs.pool import Pool
-from speedrun.envs.probe import probe
 from speedrun.envs.vector import VectorBatch
+from speedrun.nets.layers import seeded_torch
+from speedrun.run import heritage
 from speedrun.run.agent import Agent, AgentCard
-from speedrun.run.config import Config, Job, learner_type
+from speedrun.run.config import Config
 from speedrun.run.crew import Crew
 from speedrun.run.evaluation import Arena
 from speedrun.run.expedition import Expedition
+from speedrun.run.job import Job
+from speedrun.run.limits import require_room
 from speedrun.run.loop import Collector, Loop
 from speedrun.run.resources import settle
 
@@ -38,24 +41,26 @@ class Parts:
     """For scores. It is the same one, unless a simulator of ours stands in."""
 
 
-def assemble(job: Job, stack: ExitStack, display: Display) -> Parts:
-    """`stack` is given what must be closed."""
-    source, interface, settings = job.source, job.interface, job.config.learner
-    asked, blueprint = job.config.run, settings.blueprint()
-    model = blueprint.build(interface, asked.seed)
+def assemble(job: Job, stack: ExitStack, display: Display, fresh: bool = True) -> Parts:
+    """`stack` is given what must be closed. Unless `fresh`, a checkpoint is about to be loaded."""
+    source, interface, encoder = job.source, job.interface, job.own.get("network.encoder")
+    blueprint = job.config.learner.blueprint()
+    model = blueprint.build(interface, job.config.run.seed, encoder)
     keep_freed_memory()
-    cost = probe(source, interface)
-    run = settle(job, sum(p.numel() for p in model.parameters()), cost)
-    if isinstance(settings, A3CSettings):
-        wanted = usable_cores() if settings.processes == "auto" else settings.processes
-        settings = settings.but(processes=min(wanted, settings.num_envs))
+    config = settle(job, sum(p.numel() for p in model.parameters()))
+    run, remarks = config.run, job.remarks
+    if run.start_from and fresh:
+        remarks = [*remarks, heritage.inherit(model, run.start_from)]
     model.place(run.device, run.precision)
-    learner = learner_type(run.algo)(settings, model, interface, run.seed)
+    stack.enter_context(seeded_torch(run.seed, "training"))  # for the user's own code to draw from
+    learner = config.kind(config.learner, model, interface, run.seed)
+    require_room(learner, run, interface)
+    for remark in remarks:
+        display.say(remark)
 
-    config = Config(run, settings)
     collector: Collector
     if isinstance(learner, A3C):
-        collector = Crew(learner, config, source, interface, stack)
+        collector = Crew(learner, config, job, stack)
     elif isinstance(learner, Follower):
         collector = Expedition(learner, run, source, interface, stack)
     else:
@@ -65,18 +70,18 @@ def assemble(job: Job, stack: ExitStack, display: Display) -> Parts:
         seeds, threads = EpisodeSeeds("train", run.seed), int(run.threads)
         collector = Loop(learner, envs, interface, seeds, threads)
 
-    arena = Arena(source, interface.for_scoring(stock=False), run.eval.num_envs, stack)
-    stock = arena
-    if interface.stands_in:
-        stock = Arena(source, interface.for_scoring(stock=True), min(run.eval.num_envs, 16), stack)
+    source, judged = job.judged_in
+    stock = arena = Arena(source, judged.for_scoring(stock=False), run.eval.num_envs, stack)
+    if judged.stands_in:
+        stock = Arena(source, judged.for_scoring(stock=True), min(run.eval.num_envs, 16), stack)
     card = AgentCard(
         algo=run.algo,
-        interface=interface,
+        interface=judged,
         blueprint=blueprint,
-        choice=settings.choice(),
+        choice=config.learner.choice(),
         eval=run.eval,
     )
-    return Parts(config, interface, learner, Agent(card), collector, arena, stock)
+    return Parts(config, interface, learner, Agent(card, encoder), collector, arena, stock)
 
 
 def _open_envs(job: Job, learner: Learner, workers: int, display: Display) -> tuple[Batch, int]:

@@ -1,5 +1,6 @@
 """Nested tables of settings: reading them from TOML, and laying one over another."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,6 +31,8 @@ def nest(settings: Mapping[str, Any]) -> Table:
     for key, value in settings.items():
         if isinstance(value, np.generic | np.ndarray):
             value = value.tolist()
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
         for name in reversed(str(key).split(".")):
             value = {name: value}
         table = _merge(table, value)
@@ -39,7 +42,8 @@ def nest(settings: Mapping[str, Any]) -> Table:
 def value_at(table: Table, key: str) -> Any:
     """The value of a dotted key, or None."""
     name, _, rest = key.partition(".")
-    return value_at(table.get(name, {}), rest) if rest else table.get(name)
+    value = table.get(name)
+    return value if not rest else value_at(value, rest) if isinstance(value, dict) else None
 
 
 def layer(*tables: Table) -> Table:

@@ -7,6 +7,7 @@ from typing import Any
 from speedrun.core.errors import RunError, UserError
 from speedrun.envs.interface import Interface
 from speedrun.envs.source import Env, Source
+from speedrun.envs.stock import mask_of
 from speedrun.run.agent import Agent
 
 
@@ -33,7 +34,7 @@ def episode(
         score, frames, over = 0.0, 0, False
         yield score, env.render() if film else None
         while not over and frames < max_steps * agent.card.interface.repeat:
-            action = agent.act(observation, info)
+            action = agent.act(observation, mask=mask_of(env, info))
             observation, reward, terminated, truncated, info = env.step(action)
             score, frames, over = score + float(reward), frames + 1, terminated or truncated
             yield score, env.render() if film else None

@@ -33,6 +33,16 @@ class RacingRows:
         results = (self._frames, out.reward, out.bonus, out.terminated, out.truncated)
         _advance(self.races, rows, self._actions, self._repeat, self._rules, self._camera, results)
 
+    def final_numbers(self, row: int) -> dict[str, float]:
+        return {}
+
+    def get_state(self, row: int, playing: bool) -> bytes:
+        return self.races[row : row + 1].tobytes()
+
+    def set_state(self, row: int, state: bytes) -> bool:
+        self.races[row] = np.frombuffer(state, RACE)[0]
+        return True
+
     def close(self) -> None:
         pass
 
