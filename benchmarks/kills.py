@@ -73,7 +73,7 @@ def survives(
             time.sleep(0.005)
         written = config.stat().st_mtime_ns
         time.sleep(rng.uniform(0, (seconds["env"] + seconds["act"] + seconds["learn"]) / kills))
-        while kill % 4 == 3 and process.poll() is None and not any(run.glob("checkpoint/.*.part")):
+        while kill % 4 == 3 and process.poll() is None and not any(run.glob("checkpoint/.*")):
             pass
         process.send_signal(SIGNALS[kill % 4])
         status = process.wait()

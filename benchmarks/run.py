@@ -6,6 +6,9 @@ import tempfile
 from pathlib import Path
 
 import classic
+import exploration
+import kills
+import own
 import psutil
 import racing
 
@@ -21,6 +24,15 @@ TASKS = {
     "smoothness": racing.smoothness,
     "beta-ppo": racing.published,
     "beta-ppo-stock": racing.published_in_stock,
+    "montezuma": exploration.montezuma,
+    "private-eye": exploration.private_eye,
+    "montezuma-a3c": exploration.published,
+    "maze": exploration.maze,
+    "counts": exploration.kernel,
+    "defaults": own.defaults,
+    "recurrent": own.recurrent,
+    "long-run": own.long_run,
+    "kills": kills.all_cases,
 }
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def page() -> str:
     sections: list[tuple[str, type[Settings], type[Settings]]] = [
         ("The run", RunSettings, Settings),
         ("Every learner", LearnerSettings, Settings),
-        ("a2c, ppo and reinforce", OnPolicySettings, LearnerSettings),
+        ("a2c, ppo, reinforce and route", OnPolicySettings, LearnerSettings),
     ]
     for name, learner in LEARNERS.items():
         sections.append((name, learner.settings_type, learner.settings_type.__mro__[1]))

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 PLAN = (
     "S..#....",
     "##.#.##.",
-    "...#.#K.",
+    "...#.#D.",
     ".###.###",
     ".....#..",
-    "####.#.D",
-    "...#...#",
+    "####.#..",
+    "...#K..#",
     "...#####",
 )
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
@@ -31,7 +31,7 @@ class Maze(gymnasium.Env[Picture, int]):
     observation_space = spaces.Box(0, 255, (16, 16), np.uint8)
     action_space = spaces.Discrete(len(MOVES))
 
-    def __init__(self, length: int = 100) -> None:
+    def __init__(self, length: int = 60) -> None:
         self.length = length
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Picture, dict]:

@@ -14,10 +14,11 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from probes import Counter, Cue, Gate, Recall, box, job_of, metrics, weights
+from probes import Counter, Cue, Gate, Recall, box, inspect_at, job_of, metrics, weights
 
 import speedrun
 from speedrun import UserError
+from speedrun.algos import PPO
 from speedrun.core import neighbours
 from speedrun.run.tables import read_table
 
@@ -188,6 +189,28 @@ def test_a_run_can_start_from_an_agent_of_a_related_env(train, capsys):
     assert weights(wider)[layer] == weights(first, "best")[layer]
     with pytest.raises(UserError, match="no run or agent"):
         train(Cue, {"start_from": "nowhere"})
+
+
+def test_another_game_keeps_its_own_actions_and_another_learner_its_own_values(train):
+    pong = train("pong-nature-dqn", {"eval.max_steps": 1, "network.hidden": [8]}, steps=1).path
+    games = ("ALE/Pong-v5", "ALE/Breakout-v5")
+    assert [job_of(x, settings={"start_from": pong}).interface.actions.choices for x in games] == [
+        (3,),
+        (4,),
+    ]
+    dqn = train(lambda: Counter(1, reward=1000), {"warmup": 10}, algo="dqn", steps=100).path
+    run = train(
+        lambda: Counter(1, reward=1000), {"start_from": dqn, "rollout": 2}, algo="ppo", steps=200
+    )
+    assert inspect_at(run, [0])["value"] == pytest.approx(1000, rel=0.1)
+
+
+def test_state_that_cannot_be_saved_is_refused_before_training(train):
+    class Keeper(PPO):
+        saved, notes = (*PPO.saved, "notes"), frozenset()
+
+    with pytest.raises(UserError, match="notes is a frozenset"):
+        train(Counter, algo=Keeper)
 
 
 class Slow(Counter):

@@ -122,6 +122,45 @@ def test_an_episode_that_cannot_come_back_is_said_to_start_afresh(train, capsys,
     assert [line["score"] for line in metrics(run.path) if "score" in line] == [9]
 
 
+@pytest.mark.parametrize("change", [{"env.kwargs.max_episode_steps": 7}, {"env.workers": 1}])
+def test_a_vector_env_takes_up_changed_settings(train, change):
+    run = train("CartPole-v1", {"env.kwargs.max_episode_steps": 5, "log_every": 400}, steps=400)
+    lines = metrics(speedrun.resume(run, steps=1200, settings=change, quiet=True).path)
+    scores = [line["score"] for line in lines if "score" in line]
+    assert scores[-1] == change.get("env.kwargs.max_episode_steps", 5)
+
+
+def test_reinforce_goes_on_after_losing_a_whole_round(train):
+    run = train(Unrepeatable, {"num_envs": 4}, algo="reinforce", episodes=4)
+    assert speedrun.resume(run, env=Unrepeatable, steps=60, quiet=True).steps == 60
+
+
+class Curriculum(Counter):
+    """Each episode pays more than the last."""
+
+    def step(self, action):
+        self.reward += self.count == 0
+        return super().step(action)
+
+    def get_state(self):
+        return [self.count, self.reward]
+
+    def set_state(self, state):
+        self.count, self.reward = state
+
+
+def test_an_envs_own_state_is_kept_between_episodes(train):
+    run = train(Curriculum, {"num_envs": 1, "log_every": 3}, steps=6)
+    lines = metrics(speedrun.resume(run, env=Curriculum, steps=9, quiet=True).path)
+    assert [line["score"] for line in lines if "score" in line] == [6, 9, 12]
+
+
+def test_another_name_for_the_same_code_changes_nothing(train):
+    run = train(Counter, steps=96)
+    lines = metrics(run.path)
+    assert metrics(speedrun.resume(run, env=f"{ROOT / 'tests/probes.py'}:Counter").path) == lines
+
+
 def test_random_kills_lose_nothing(tmp_path):
     kills = runpy.run_path(str(ROOT / "benchmarks/kills.py"))
     struck, same = kills["survives"](tmp_path, "CartPole-v1", "dqn", 12_000, kills=4, seed=0)

@@ -132,11 +132,13 @@ class OnPolicy(Learner):
     def learn(self, done: float) -> dict[str, float]:
         rollout = Rollout(self.timeline, max(self.start, self.timeline.oldest))
         self.forget()
+        if not len(rollout.decisions):  # its episodes were lost in a resume
+            return {}
         samples, figures = self._prepare(rollout)
         before = self.weights.vector.clone()
         for view, chosen in self._batches(rollout):
             loss, parts = self.loss(view, samples.pick(self.timeline.tensor(chosen)))
-            if parts["kl"].item() > self.settings.max_kl and "loss" in figures:
+            if "loss" in figures and float(parts.get("kl", 0)) > self.settings.max_kl:
                 break
             figures["loss"] = self.descend(loss, done)
         figures |= numbers(parts)

@@ -120,3 +120,14 @@ class Display(Protocol):
     def update(self, status: Status) -> None: ...
 
     def say(self, text: str) -> None: ...
+
+
+def is_plain(value: object) -> bool:
+    """Whether it can be saved as plain data, and comes back the same but for tuples."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and is_plain(x) for key, x in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(is_plain, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biufU"
+    return value is None or isinstance(value, int | float | str | bytes)

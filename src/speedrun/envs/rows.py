@@ -92,14 +92,14 @@ class SimulatorRows:
         return numbers_in(self._simulators[row].info)
 
     def get_state(self, row: int, playing: bool) -> Any:
-        # An Atari console keeps some state from one game to the next.
-        if row not in self._simulators or not (playing or self._interface.atari):
+        if row not in self._simulators:
             return None
         try:
             own = self._simulators[row].get_state()
         except Exception as error:
             raise self._explain(error, row, "get_state") from None
-        log = bytes(self._logs[row]) if row in self._logs and own is None else None
+        # Between episodes only its own state matters, which may last from one to the next.
+        log = bytes(self._logs[row]) if playing and row in self._logs and own is None else None
         seen = None if log is None else self._seen(row)
         return {"seed": self._seeds[row], "own": own, "log": log, "seen": seen}
 

@@ -1,13 +1,12 @@
 """One environment, seen through its interface."""
 
-import json
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from speedrun.core.errors import UserError
-from speedrun.core.types import Array, Step
+from speedrun.core.types import Array, Step, is_plain
 from speedrun.envs.interface import Interface
 from speedrun.envs.source import Env
 from speedrun.envs.stock import checked_reset, checked_step, is_number, mask_of
@@ -91,9 +90,7 @@ class GymSimulator(Simulator):
         if not (env.has_wrapper_attr("get_state") and env.has_wrapper_attr("set_state")):
             return None
         own = env.get_wrapper_attr("get_state")()
-        try:
-            json.dumps(own, default=_array_or_bytes)
-        except TypeError:  # it was made for something else, and actions can still be replayed
+        if not is_plain(own):  # it was made for something else, and actions can still be replayed
             return None
         elapsed = [limit._elapsed_steps for limit in _time_limits(env)]
         return {
@@ -121,11 +118,6 @@ class GymSimulator(Simulator):
 
     def close(self) -> None:
         self._env.close()
-
-
-def _array_or_bytes(value: object) -> None:
-    if not isinstance(value, bytes | np.ndarray | np.generic) or np.asarray(value).dtype.hasobject:
-        raise TypeError
 
 
 def _time_limits(env: Env) -> list[Any]:

@@ -30,9 +30,9 @@ class SearchSettings(Settings):
     first: float = setting(0.15, "Share of the run for the first search.", gt=0, lt=1)
     later: float = setting(0.07, "Share for each later one.", ge=0, lt=1)
     mastery: float = setting(
-        0.5, "Chance of finishing the route on one life at which the search goes on.", ge=0, le=1
+        0.1, "Chance of finishing the route on one life at which the search goes on.", ge=0, le=1
     )
-    until: float = setting(0.65, "Share of the run after which no search starts.", ge=0, le=1)
+    until: float = setting(0.5, "Share of the run after which no search starts.", ge=0, le=1)
     patience: int = setting(30, "Random steps without a find before a new cell is picked.", ge=1)
     repeat: float = setting(0.9, "Chance that random play keeps its last action.", ge=0, lt=1)
     capacity: int = setting(30_000, "Most cells in the archive.", ge=2, le=10**6)

@@ -89,8 +89,8 @@ class OwnEncoder(nn.Module):
         super().__init__()
         shape = (stage.shape[-1], *stage.shape[:-1])
         try:
-            # An instance is copied, since a run has several networks.
-            self.own = copy.deepcopy(given) if isinstance(given, nn.Module) else given(shape)
+            # Copied, since a run has several networks.
+            self.own = copy.deepcopy(given if isinstance(given, nn.Module) else given(shape))
             if not isinstance(self.own, nn.Module):
                 raise TypeError(f"it gave a {type(self.own).__name__}")
             with torch.no_grad():

@@ -34,7 +34,8 @@ class Checkpoint:
         write_tensors(self.newest, "checkpoint", tensors, values | {"pieces": pieces})
         needed = {self.newest, self.previous, *self._files(self._pieces), *self._files(pieces)}
         self._pieces, self._newest_is_sound = pieces, True
-        for file in {*self._folder.glob("*.safetensors"), *self._folder.glob(".*.part")} - needed:
+        patterns = ("*.safetensors", ".*.part", ".tmp??????")  # kills leave the last two behind
+        for file in {path for pattern in patterns for path in self._folder.glob(pattern)} - needed:
             file.unlink()
 
     def load(self, part: Stateful) -> str | None:

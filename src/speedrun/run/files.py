@@ -74,7 +74,10 @@ def write_tensors(
         "crc32": _checksum(arrays, text),
     }
     with replacing(path) as draft:
-        safetensors.numpy.save_file(arrays, draft, metadata)
+        draft.touch()
+        mode = draft.stat().st_mode
+        safetensors.numpy.save_file(arrays, draft, metadata)  # through a private file of its own
+        draft.chmod(mode)
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

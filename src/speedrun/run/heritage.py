@@ -11,32 +11,36 @@ from speedrun.run.folder import agent_file
 from speedrun.run.tables import Table
 
 _OLD_ROWS = 10_000  # what the old statistics count as, so that a new environment can move them
-_SEEING = {"stack", "padding", "repeat", "burst", "paired_actions", "image"}
+_SEEING = {"stack", "padding", "repeat", "burst", "paired_actions", "image", "atari"}
+_OF_ONE_GAME = {"image": {"blank"}, "atari": {"actions", "noop_max"}}
 
 
-def settings_of(path: object) -> Table:
-    """Those that give the new run the same network, seeing in the same way."""
+def settings_of(path: object, target: str) -> Table:
+    """Those that give the new run the same network, seeing in the same way. `target` is its id."""
     if not (path and isinstance(path, str)):
         return {}
     card, _ = read_agent(agent_file(Path(path).expanduser(), "best"))
     table = card.blueprint.model_dump(exclude={"kind", "critic"})
-    table["env"] = card.interface.env.model_dump(
-        include=_SEEING | ({"atari"} if card.interface.atari else set())
-    )
+    game = card.interface.game.replace("_", "")
+    left_out = {} if game and game in target.lower() else _OF_ONE_GAME
+    table["env"] = card.interface.env.model_dump(include=_SEEING, exclude=left_out)
     if card.blueprint.kind == "q":
         return table | {"algo": "dqn", "explore": {"epsilon": 0.1}}
     return table | {"algo": card.algo if card.algo in LEARNERS else "ppo"}
 
 
-def inherit(model: Model, path: str) -> str:
+def inherit(model: Model, path: str, algo: str) -> str:
     """Copy every layer whose shape is the same, and say what was done."""
-    _, old = read_agent(agent_file(Path(path).expanduser(), "best"))
+    card, old = read_agent(agent_file(Path(path).expanduser(), "best"))
     new = model.state_dict()
     unlike = {
         _layer(name) for name, x in new.items() if name not in old or old[name].shape != x.shape
     }
-    if "input.moments" in unlike:
-        unlike.add("input")
+    unlike |= {name.removesuffix(".moments") for name in unlike}
+    if card.algo != algo:  # each kind of learner scales its values in its own way
+        old = {
+            name: x for name, x in old.items() if _layer(name).split(".")[0] not in ("", "critic")
+        }
     if all(_layer(name) in unlike for name, _ in model.named_parameters()):
         raise UserError(f"start_from: no layer of {path} fits this environment's network.")
     model.load_state_dict(

@@ -5,8 +5,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from speedrun.algos import LEARNERS
+from speedrun.algos import LEARNERS, Follower
 from speedrun.core.errors import UserError
+from speedrun.core.imports import name_of
 from speedrun.envs.check import check
 from speedrun.envs.interface import Interface
 from speedrun.envs.probe import StepCost, probe
@@ -49,7 +50,9 @@ def new_job(target: Target, file: Path | None, flags: Table, stack: ExitStack) -
     keys = [key for key in FLAGS if key != "env.id" or named_recipe]
     own.require_named(from_file, "speedrun train ...", keys)
     given = layer(from_file, own.flags)
-    earlier = heritage.settings_of(given.get("start_from"))
+    earlier = heritage.settings_of(
+        given.get("start_from"), name_of(value_at(recipe, "env.id") or target)
+    )
     algo = own.get("algo", given.get("algo") or earlier.get("algo") or recipe.get("algo", "ppo"))
     kind = learner_type(algo)
     if recipe and (is_recipe or family(kind) != recipe["algo"]):
@@ -109,6 +112,8 @@ def continued_job(saved: Table, flags: Table, line: str, stack: ExitStack) -> Jo
     for key in ("seed", "env", *before.learner.fixed):
         if value_at(old, key) != value_at(new, key):
             raise UserError(f"{key} cannot change in the middle of a run: train a new one.")
+    if issubclass(config.kind, Follower) and config.run.env.kwargs != before.run.env.kwargs:
+        raise UserError("env.kwargs cannot change once routes have been found: train a new run.")
     source, interface = find_again(config.run.env, own, stack)
     config, cost = config.but(env=interface.env), probe(source, interface)
     return _finish(config, own, source, interface, cost, [], stack)

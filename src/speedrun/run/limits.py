@@ -13,6 +13,7 @@ from speedrun.nets.encoders import BYTES_PER_WEIGHT
 from speedrun.run.settings import RunSettings
 
 _WORKER, _PROCESS = 5e7, 3e8  # bytes, without torch and with it
+_TURNS_OVER = 2e9  # bytes
 
 
 def require_room(learner: Learner, run: RunSettings, interface: Interface) -> None:
@@ -34,9 +35,13 @@ def require_room(learner: Learner, run: RunSettings, interface: Interface) -> No
 def require_disk(learner: Learner, run: RunSettings, folder: Path) -> None:
     """For two checkpoints and the agents, less what `folder` already holds."""
     timeline = learner.timeline
-    filled = min(1, (run.steps or math.inf) / (timeline.length * timeline.width))
+    # A ring that turns over between checkpoints is there three times, as the third is written.
+    filled = min(
+        3 if timeline.nbytes < _TURNS_OVER else 1.5,
+        (run.steps or math.inf) / (timeline.length * timeline.width),
+    )
     needs = {
-        timeline.setting: 1.25 * filled * timeline.nbytes,
+        timeline.setting: 1.1 * filled * timeline.nbytes,
         "network.hidden": 2 * BYTES_PER_WEIGHT * len(learner.weights.vector),
     }
     place = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())

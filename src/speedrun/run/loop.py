@@ -72,16 +72,21 @@ class Loop(Collector):
         self.rooms = RoomLog(interface, learner.rows)
         self._actions = interface.actions.zeros(envs.size)
         self._started = False
+        self._kind = [type(envs).__name__, interface.make_kwargs]
+        """Episodes cannot be carried over to other options, or to another kind of batch."""
 
     @property
     def episodes(self) -> list[Any] | None:
         """Those under way."""
-        return [self.history.get_state(), self._envs.get_state()] if self._started else None
+        if not self._started:
+            return None
+        return [self.history.get_state(), self._envs.get_state(), self._kind]
 
     @episodes.setter
     def episodes(self, state: list[Any] | None) -> None:
-        self._started = state is not None
-        if state is not None:
+        self._started = state is not None and state[2] == self._kind
+        self.lost = self._envs.size * (state is not None)
+        if state is not None and self._started:
             self.history.set_state(state[0])
             self.lost = self._envs.set_state(state[1])
 

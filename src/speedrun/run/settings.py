@@ -36,7 +36,7 @@ class EvalSettings(Settings):
 
 class RecoverySettings(Settings):
     enabled: Auto | bool = setting(
-        "auto", "Go back to the best state after a collapse; auto is on for all but DQN."
+        "auto", "Go back to the best state after a collapse; auto is on for all but DQN and A3C."
     )
     patience: int = setting(3, "Poor evaluations in a row that make a collapse.", ge=1)
     tolerance: float = setting(

@@ -9,7 +9,8 @@ from speedrun.algos.route import Follower
 from speedrun.core.machine import keep_freed_memory
 from speedrun.core.processes import CannotTravel
 from speedrun.core.seeding import EpisodeSeeds
-from speedrun.core.types import Display
+from speedrun.core.state import capture
+from speedrun.core.types import Display, is_plain
 from speedrun.envs.batch import Batch
 from speedrun.envs.interface import Interface
 from speedrun.envs.pool import Pool
@@ -50,10 +51,16 @@ def assemble(job: Job, stack: ExitStack, display: Display, fresh: bool = True) -
     config = settle(job, sum(p.numel() for p in model.parameters()))
     run, remarks = config.run, job.remarks
     if run.start_from and fresh:
-        remarks = [*remarks, heritage.inherit(model, run.start_from)]
+        remarks = [*remarks, heritage.inherit(model, run.start_from, run.algo)]
     model.place(run.device, run.precision)
     stack.enter_context(seeded_torch(run.seed, "training"))  # for the user's own code to draw from
     learner = config.kind(config.learner, model, interface, run.seed)
+    for name, value in capture(learner, with_rings=False)[1].items():
+        if not is_plain(value):
+            raise UserError(
+                f"The learner's {name} is a {type(value).__name__}, which cannot be saved: use"
+                " tensors, arrays, numbers, text, lists, and dicts with text keys."
+            )
     require_room(learner, run, interface)
     for remark in remarks:
         display.say(remark)

@@ -13,6 +13,7 @@ import torch
 from speedrun.core.errors import RunError, UserError
 from speedrun.core.state import Stateful
 from speedrun.core.types import Display, Run
+from speedrun.envs.source import names_code
 from speedrun.run.agent import read_agent
 from speedrun.run.files import Damaged, write_tensors
 from speedrun.run.folder import RunFolder
@@ -91,7 +92,12 @@ class Trainer(Stateful):
             )
         if best:  # which may be newer than the checkpoint
             self.judge.best_score, old = best.selection_score, best.interface.env
-            moved = (old.id, old.kwargs) != (now.env.id, now.env.kwargs)
+            # The same code may be named by another path, or from Python.
+            renamed = names_code(old.id) and old.id.split(":")[-1] in (
+                now.env.id.split(":")[-1],
+                "<lambda>",
+            )
+            moved = old.kwargs != now.env.kwargs or (old.id != now.env.id and not renamed)
             self._stale_scores = moved or "eval" in changed
         else:
             self.judge.judged_at = -1
@@ -154,6 +160,7 @@ class Trainer(Stateful):
         if not self._folder.last.exists():
             self.judge.current_agent(progress.steps).save(self._folder.last)
         if self._stale_scores:
+            self._display.say("The environment or its scoring has changed: scoring the best again.")
             self.judge.rescore_best()
             self.recovery = Recovery(settings.recovery, self.learner)
         self._plan_save(0)
