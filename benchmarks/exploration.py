@@ -108,7 +108,7 @@ def curve(run: Path) -> None:
 
 
 def kernel(folder: Path) -> None:
-    """On the frames of random play, with shrinking from 84x84 and Python's share of a batch of 8."""
+    """On frames of random play, with shrinking from 84x84 and Python's share of a batch of 8."""
     import gymnasium
 
     env, rng = (

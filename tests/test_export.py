@@ -1,4 +1,4 @@
-"""Exported graphs. Exporting compares each with `act` on made-up episodes, and fails if they differ."""
+"""Exporting compares a graph with `act` on made-up episodes, and fails if they differ."""
 
 import subprocess
 import sys
@@ -26,7 +26,8 @@ RANDOM = {
 def test_the_example_plays_as_the_agent_does_and_without_torch(train):
     run = train("Taxi-v4", {"recurrent": True, "env.stack": 2, "eval.greedy": True}, steps=1100)
     file = speedrun.export(run, onnx="代理 agent.onnx")
-    program = f"import runpy, sys; sys.modules['torch'] = None; runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
+    program = "import runpy, sys; sys.modules['torch'] = None\n"
+    program += f"runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
     score = float(subprocess.check_output([sys.executable, "-c", program, file]))
     agent, env, expected, over = speedrun.load(run), gymnasium.make("Taxi-v4"), 0, False
     observation, info = env.reset(seed=0)

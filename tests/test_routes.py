@@ -114,7 +114,7 @@ def test_a_course_pays_for_progress_and_charges_for_standing_still(found, follow
         assert course.index == len(route.actions) and not step.terminated
         assert 0.5 < paid / (settings.progress * (len(route.actions) - start)) <= 1.001
     else:
-        assert step.terminated and step.bonus < 0 and course.failures.max() > 1
+        assert step.terminated and step.bonus < 0 and course.syllabus.failures.max() > 1
 
 
 def test_rooms_record_visits_and_deaths():

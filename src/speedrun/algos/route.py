@@ -32,7 +32,7 @@ class Follower(PPO):
     settings_type = RouteSettings
     settings: RouteSettings
     examples: Callable[[int], tuple[Array, Array, float] | None]
-    """Set by whoever makes the episodes: see `Course.examples`."""
+    """Set by whoever makes the episodes: see `Syllabus.examples`."""
 
     def loss(self, view: View, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         loss, parts = super().loss(view, samples)

@@ -80,11 +80,11 @@ class Archive(Stateful):
         if gain == 2:
             self.visits[slot] = 0
 
-    def best(self) -> tuple[float, bytes]:
-        """The highest score, and the shortest path to it."""
-        score = self.score[: len(self)]
-        top = np.flatnonzero(score == score.max())
-        return float(score.max()), min((self.paths[slot] for slot in top), key=len)
+    def best(self, horizon: float = 1e12) -> tuple[float, bytes]:
+        """The score and the path with the highest score * exp(-steps / horizon)."""
+        score, steps = self.score[: len(self)], np.array([len(path) for path in self.paths])
+        slot = np.argmax(np.log(score.clip(1e-300)) - steps / horizon - 1e12 * (score <= 0))
+        return float(score[slot]), self.paths[slot]
 
     def pick(self, rng: np.random.Generator) -> Find:
         """A cell to go on from. A large archive is slow to weigh, so it draws several at once."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from speedrun.core.types import Array, Step
 
-# Rows of small numbers become one number each, by a sum with these weights that wraps around.
-_MIXER = np.random.default_rng(0).integers(-(2**62), 2**62, 4096)
+# Rows of small numbers become one number each, as a sum with these weights. So a cell less its
+# place is a number for what the player carries.
+_MIXER = np.random.default_rng(0).integers(-(2**44), 2**44, 4096)
 _LEVELS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 _FRAMES_IN_A_CELL = 8  # as in Go-Explore
 

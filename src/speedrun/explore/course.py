@@ -5,7 +5,7 @@ Guo et al. (2020).
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +16,13 @@ from speedrun.envs.batch import Schedule
 from speedrun.envs.pool import Pool
 from speedrun.explore.cells import Cells, lost_life
 from speedrun.explore.route import STRIDE, WINDOW, Route
+from speedrun.explore.syllabus import Rescue, Start, Syllabus
 from speedrun.ops.schedules import linear
 
-_STARTS_KEPT = 6  # for each section
-_RESCUES_KEPT, _WAITING = 128, 16
 _SURVIVAL = 12  # steps of the route that a state must lead on by, to be worth starting from
-_LEAD = 8  # sections before a failure from which episodes start
+_SNAPSHOT_EVERY, _FRESH, _WAITING = 7, 8, 16  # steps; most idle steps; most snapshots on trial
 _RESCUE_STEPS, _LONGEST_WAIT = 36, 32
-_MEMORY = 0.97  # the weight that a section's record keeps at each new try
-_ARRAYS = ("tries", "failures", "index", "idle", "score", "_later")
+_ARRAYS = ("index", "idle", "score", "_later")
 
 
 class FollowSettings(Settings):
@@ -42,22 +40,6 @@ class FollowSettings(Settings):
     games: float = setting(
         0.125, "Share of the environments that play from the start, on all lives.", ge=0, le=1
     )
-
-
-class Start(NamedTuple):
-    snapshot: bytes
-    actions: bytes
-    """The next few, which fill the frame stack before the policy takes over."""
-    place: int
-    score: float
-
-
-class Rescue(NamedTuple):
-    """Scripted play that got through. Action i was taken after frame i + stack - 1."""
-
-    section: int
-    frames: Array
-    actions: bytes
 
 
 @dataclass
@@ -86,36 +68,19 @@ class Course:
         self._settings, self._envs, self._cells, self._stack = settings, envs, cells, stack
         self.size, self.close, self.rng = envs.size, envs.close, stream(seed, "course")
         self.done = 0.0
-        """The share of the run so far. A mild penalty learns fastest, and a harsh one takes care."""
-        self.starts: list[list[Start]] = []
-        self.rescues: list[Rescue] = []
-        self.tries = self.failures = np.zeros(0)
+        """The share of the run so far."""
+        self.syllabus = Syllabus()
         self.index, self.idle = np.zeros((2, self.size), np.int64)
         self.score = np.zeros(self.size)
         self._whole = np.arange(self.size) < int(settings.games * self.size)
 
     def adopt(self, route: Route) -> None:
-        """What is known of the sections that it shares with the last route is kept."""
         shared = 0
-        if self.starts:
+        if self.syllabus.starts:
             same = [a == b for a, b in zip(self.route.actions, route.actions, strict=False)]
-            shared = max(0, [*same, False].index(False) // STRIDE - _LEAD)
-        new = len(route.snapshots) - shared
+            shared = [*same, False].index(False) // STRIDE
         self.route, self._later = route, route.shortcuts()
-        self.starts = self.starts[:shared] + [[] for _ in range(new)]
-        self.rescues = [rescue for rescue in self.rescues if rescue.section < shared]
-        self.tries = np.append(self.tries[:shared], np.full(new, 1.0))
-        self.failures = np.append(self.failures[:shared], np.full(new, 0.1))
-
-    @property
-    def mastery(self) -> float:
-        """The chance of getting through every section, by recent tries."""
-        return float(np.prod(1 - self.failures / self.tries))
-
-    def trouble(self) -> Array:
-        """For each section, the failures to be expected in the next few."""
-        rates = self.failures / self.tries
-        return np.convolve(rates, np.ones(_LEAD + 1))[_LEAD:]
+        self.syllabus.renew(len(route.snapshots), shared)
 
     def start(self, schedule: Schedule) -> Step:
         self._facts = self._envs.start(schedule).facts.copy()
@@ -127,8 +92,7 @@ class Course:
         return {
             "arrays": {name: getattr(self, name) for name in _ARRAYS},
             "route": self.route,
-            "starts": self.starts,
-            "rescues": self.rescues,
+            "syllabus": self.syllabus.get_state(),
             "episodes": [episode and vars(episode) for episode in self._episodes],
             "facts": self._facts.tobytes(),
             "rng": self.rng.bit_generator.state,
@@ -138,8 +102,7 @@ class Course:
     def set_state(self, state: dict[str, Any]) -> int:
         vars(self).update({name: state["arrays"][name] for name in _ARRAYS})
         self.route = Route(*state["route"])
-        self.starts = [[Start(*start) for start in section] for section in state["starts"]]
-        self.rescues = [Rescue(*rescue) for rescue in state["rescues"]]
+        self.syllabus.set_state(state["syllabus"])
         self._episodes = [fields and _Episode(**fields) for fields in state["episodes"]]
         for episode in filter(None, self._episodes):
             episode.waiting = [(at, Start(*start)) for at, start in episode.waiting]
@@ -174,7 +137,9 @@ class Course:
         terminated = failed | (self._acted & (died | step.terminated))
         long = [e is not None and len(e.played) >= s.length for e in self._episodes]
         truncated = self._acted & ~terminated & (stuck | step.truncated | (long & ~self._whole))
-        self._keep_record(before, failed)
+        old, new = self.route.section(before), self.route.section(self.index)
+        for row in (self._acted & ((new > old) | failed)).nonzero()[0]:
+            self.syllabus.note(old[row], new[row], failed[row])
         for row in range(self.size):
             episode = self._episodes[row]
             assert episode is not None
@@ -199,27 +164,17 @@ class Course:
         )
 
     def examples(self, count: int) -> tuple[Array, Array, float] | None:
-        """Stacks of frames from rescues, the actions taken there, and how much they are needed."""
-        if not self.rescues:
-            return None
-        need = self.trouble()[[rescue.section for rescue in self.rescues]].clip(1e-6, 1)
-        stacks, actions = [], []
-        for chosen in self.rng.choice(len(need), count, p=need / need.sum()):
-            rescue = self.rescues[chosen]
-            at = self.rng.integers(len(rescue.actions))
-            stacks.append(rescue.frames[at : at + self._stack])
-            actions.append([rescue.actions[at]])
-        return np.stack(stacks), np.array(actions), float(need @ need / need.sum())
+        return self.syllabus.examples(count, self._stack, self.rng)
 
     def _restart(self, rows: list[int]) -> dict[int, bytes]:
         if not rows:
             return {}
-        route, rng, trouble, restores = self.route, self.rng, self.trouble(), {}
+        route, rng, trouble, restores = self.route, self.rng, self.syllabus.trouble(), {}
         weights = trouble + 0.5 * trouble.mean() + 1e-6
         sections = rng.choice(len(weights), len(rows), p=weights / weights.sum())
         sections[self._whole[rows]] = 0
         for row, section in zip(rows, sections.tolist(), strict=True):
-            own, place = self.starts[section], section * STRIDE
+            own, place = self.syllabus.starts[section], section * STRIDE
             rescue = rng.random() < self._settings.rescues * min(trouble[section], 1)
             rescue &= not self._whole[row]
             if section and own and rng.random() < (0.3 if rescue else 0.85):
@@ -233,21 +188,9 @@ class Course:
                 onward = start.place + len(start.actions)
                 episode.script += wait + route.actions[onward : onward + _RESCUE_STEPS]
                 episode.frames = []
-            restores[row], self.index[row], self.score[row] = (
-                start.snapshot,
-                start.place,
-                start.score,
-            )
+            restores[row] = start.snapshot
+            self.index[row], self.score[row] = start.place, start.score
         return restores
-
-    def _keep_record(self, before: Array, failed: Array) -> None:
-        old, new = self.route.section(before), self.route.section(self.index)
-        for row in (self._acted & ((new > old) | failed)).nonzero()[0]:
-            tried = slice(old[row], new[row] + failed[row])
-            self.tries[tried] = _MEMORY * self.tries[tried] + 1
-            self.failures[tried] *= _MEMORY
-            if failed[row]:
-                self.failures[new[row]] += 1
 
     def _await_life(self, row: int, episode: _Episode, step: Step, marks: list[Array]) -> None:
         facts = step.facts[row]
@@ -269,7 +212,7 @@ class Course:
         actions = episode.played[self._stack : -STRIDE]
         if self.index[row] >= goal and actions:
             rescue = Rescue(episode.origin // STRIDE, np.stack(episode.frames), actions)
-            self.rescues = [*self.rescues[1 - _RESCUES_KEPT :], rescue]
+            self.syllabus.add_rescue(rescue)
         episode.frames = None
 
     def _gather_starts(self) -> None:
@@ -282,11 +225,11 @@ class Course:
                 at, start = episode.waiting[0]
                 if index < min(start.place + _SURVIVAL, last) or steps < at + self._stack:
                     break
-                kept = self.starts[start.place // STRIDE]
-                kept.append(start._replace(actions=episode.played[at : at + self._stack]))
-                del episode.waiting[0], kept[:-_STARTS_KEPT]
+                start = start._replace(actions=episode.played[at : at + self._stack])
+                self.syllabus.add_start(start.place // STRIDE, start)
+                del episode.waiting[0]
             del episode.waiting[:-_WAITING]
-            if steps % 7 == 2 and index < last and self.idle[row] < 8:
+            if steps % _SNAPSHOT_EVERY == 2 and index < last and self.idle[row] < _FRESH:
                 due.append((row, episode))
         snapshots = self._envs.snapshots([row for row, _ in due])
         for row, episode in due:

@@ -14,6 +14,7 @@ from speedrun.envs.batch import Schedule
 from speedrun.envs.pool import Pool
 from speedrun.explore.archive import Archive, Find
 from speedrun.explore.cells import Cells, lost_life
+from speedrun.explore.leads import LONGEST_LEAD, Leads
 
 _SURVIVAL = 6  # steps that a find must outlive, or the archive would fill with doomed states
 _Side = Annotated[int, Field(ge=1, le=32)]
@@ -27,7 +28,7 @@ class SearchSettings(Settings):
     levels: Auto | Annotated[int, Field(ge=2, le=256)] = setting(
         "auto", "Shades of grey in it; auto is fitted to some steps of random play."
     )
-    first: float = setting(0.15, "Share of the run for the first search.", gt=0, lt=1)
+    first: float = setting(0.1, "Share of the run for the first search.", gt=0, lt=1)
     later: float = setting(0.07, "Share for each later one.", ge=0, lt=1)
     mastery: float = setting(
         0.1, "Chance of finishing the route on one life at which the search goes on.", ge=0, le=1
@@ -35,6 +36,9 @@ class SearchSettings(Settings):
     until: float = setting(0.5, "Share of the run after which no search starts.", ge=0, le=1)
     patience: int = setting(30, "Random steps without a find before a new cell is picked.", ge=1)
     repeat: float = setting(0.9, "Chance that random play keeps its last action.", ge=0, lt=1)
+    leads: float = setting(
+        0.6, "Share of walks that begin with actions that once led on from their place.", ge=0, le=1
+    )
     capacity: int = setting(30_000, "Most cells in the archive.", ge=2, le=10**6)
     longest: int = setting(10_000, "Most steps in a route.", ge=1, le=10**5)
 
@@ -44,19 +48,23 @@ class _Walk:
     score: float = 0.0
     path: bytes = b""
     idle: int = 0
+    script: bytes = b""
     seen: set[int] = field(default_factory=set)
+    trail: list[list[int]] = field(default_factory=list)
+    """Each new place, and the length of the path there."""
     finds: list[Find] = field(default_factory=list)
     """That wait to see whether the player survives."""
 
 
 class Search(Stateful):
-    saved = ("archive", "root", "rng", "walks")
+    saved = ("archive", "leads", "root", "rng", "walks")
 
     def __init__(
         self, settings: SearchSettings, envs: Pool, cells: Cells, choices: int, seed: int
     ) -> None:
         self._settings, self._envs, self._cells, self._choices = settings, envs, cells, choices
         self.archive, self.rng = Archive(settings.capacity), stream(seed, "search")
+        self.leads = Leads(settings.capacity // 4 + 1)
         step = envs.start(Schedule(EpisodeSeeds("train", seed)))
         self.root = envs.snapshots([0])[0]
         """The start of the game, from which all paths lead."""
@@ -68,13 +76,15 @@ class Search(Stateful):
 
     @property
     def walks(self) -> list[Any]:
-        walks = [w and [w.score, w.path, w.idle, sorted(w.seen), w.finds] for w in self._walks]
+        walks = [w and vars(w) | {"seen": sorted(w.seen)} for w in self._walks]
         return [walks, self._facts.tobytes(), self._actions, self._envs.get_state()]
 
     @walks.setter
     def walks(self, state: list[Any]) -> None:
         walks, facts, self._actions, envs = state
-        self._walks = [w and _Walk(*w[:3], {*w[3]}, [Find(*x) for x in w[4]]) for w in walks]  # type: ignore[call-arg]
+        self._walks = [fields and _Walk(**fields) for fields in walks]
+        for walk in filter(None, self._walks):
+            walk.seen, walk.finds = set(walk.seen), [Find(*find) for find in walk.finds]
         self._facts = np.frombuffer(facts, FACTS).copy()
         self._envs.set_state(envs)
 
@@ -85,11 +95,14 @@ class Search(Stateful):
         restores = {}
         for row in free:
             find = self.archive.pick(self.rng)
-            self._walks[row] = _Walk(find.score, find.path, seen={find.cell})
+            self._walks[row] = self._set_out(find)
             restores[row] = find.snapshot
         change = self.rng.random(size) >= s.repeat
         change[free] = True
         self._actions[change, 0] = self.rng.integers(self._choices, size=change.sum())
+        for row, walk in enumerate(self._walks):
+            if walk and walk.script:
+                self._actions[row], walk.script, walk.idle = walk.script[0], walk.script[1:], 0
         self._envs.send(self._actions, restores)
         step = self._envs.receive()
         self._facts["lives"][free] = 0
@@ -97,6 +110,22 @@ class Search(Stateful):
         self._facts = step.facts.copy()
         self._note(step, over.tolist())
         return step
+
+    def _set_out(self, find: Find) -> _Walk:
+        walk = _Walk(find.score, find.path, seen={find.cell}, trail=[[find.place, len(find.path)]])
+        if self.rng.random() < self._settings.leads and (
+            ways := self.leads.onward(find, self.archive)
+        ):
+            wait = bytes(int(self.rng.integers(32)) * (self.rng.random() < 0.5))
+            walk.script = wait + ways[self.rng.integers(len(ways))]
+        return walk
+
+    def _keep(self, find: Find, walk: _Walk) -> None:
+        if self.archive.gain(find.cell, find.score, len(find.path)) == 2:
+            for place, at in walk.trail:
+                if 0 < len(find.path) - at <= LONGEST_LEAD:
+                    self.leads.add(place, find.place, walk.path[at:])
+        self.archive.add(find)
 
     def _note(self, step: Step, over: list[bool]) -> None:
         s, archive = self._settings, self.archive
@@ -112,9 +141,10 @@ class Search(Stateful):
             walk.path += bytes([self._actions.item(row)])
             walk.idle += 1
             while walk.finds and len(walk.finds[0].path) <= len(walk.path) - _SURVIVAL:
-                archive.add(walk.finds.pop(0))
+                self._keep(walk.finds.pop(0), walk)
             if (cell not in walk.seen or reward > 0) and len(walk.path) <= s.longest:
                 walk.seen.add(cell)
+                walk.trail = [*walk.trail[-LONGEST_LEAD:], [places[row], len(walk.path)]]
                 archive.visit(cell)
                 if gain := archive.gain(cell, walk.score, len(walk.path)):
                     found.append((row, walk))

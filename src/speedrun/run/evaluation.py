@@ -19,6 +19,7 @@ from speedrun.envs.pool import Pool
 from speedrun.envs.probe import StepCost, probe
 from speedrun.envs.source import Source
 from speedrun.memory.history import History
+from speedrun.nets.view import View
 from speedrun.run.agent import Agent
 from speedrun.run.loop import Tally
 from speedrun.run.progress import Means
@@ -95,7 +96,13 @@ class Arena:
                 columns = step.observation, step.first, step.extra, step.allowed
                 sight: list[Any] = [x if x is None else x[:rows] for x in columns]
                 view = history.push(*sight)
-                actions[:rows] = agent.decide(view, rng)
+                playing = step.first | (step.acted & ~step.terminated & ~step.truncated)
+                if view.memory is None and 0 < 2 * playing.sum() <= rows:  # the last long episodes
+                    chosen = playing.nonzero()[0]
+                    view = View(*(x if x is None else x[chosen] for x in view))  # type: ignore[arg-type]
+                    actions[chosen] = agent.decide(view, rng)
+                else:
+                    actions[:rows] = agent.decide(view, rng)
                 envs.send(actions)
                 step = envs.receive()
                 steps += int(np.count_nonzero(step.acted))

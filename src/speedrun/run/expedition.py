@@ -20,12 +20,13 @@ from speedrun.run.rooms import RoomLog
 from speedrun.run.settings import RunSettings
 
 _WALKS = 16
+_STEPS_TO_LEARN_ONE = 2000  # of a run, for each step of its route
 
 
 class Expedition(Collector):
     """Its episodes are pieces of games, so its records hold no scores."""
 
-    saved = ("search", "rooms", "loop", "search_until", "route_score")
+    saved = ("search", "rooms", "loop", "search_until", "route_score", "steps")
 
     def __init__(
         self,
@@ -71,7 +72,7 @@ class Expedition(Collector):
         self.loop = Loop(learner, self.course, interface, seeds, int(run.threads))
         self.search_until: float | None = settings.search.first
         """While searching, the share of the run at which that ends."""
-        self.route_score = 0.0
+        self.route_score, self.steps = 0.0, 0
 
     @property
     def learns(self) -> bool:  # type: ignore[override]
@@ -79,16 +80,18 @@ class Expedition(Collector):
 
     def advance(self, done: float, steps_left: float) -> Record:
         settings = self._learner.settings.search
-        if self.search_until is not None and done >= self.search_until:
-            self._end_search()
+        if self.search_until is not None and done >= self.search_until and self.steps:
+            self._end_search(done)
         if self.search_until is not None:
+            self.steps += _WALKS
             return self._search()
+        self.steps += self.course.size
         self.course.done = done
         record = self.loop.advance(done, steps_left)
         events = [event for event in record.events if event["event"] != "game"]
         record = record._replace(steps=self.course.size, scores=[], events=events)
         if record.figures:
-            mastery = record.figures["mastery"] = self.course.mastery
+            mastery = record.figures["mastery"] = self.course.syllabus.mastery
             record.figures["route_score"] = self.route_score
             record.figures["route_steps"] = len(self.course.route.actions)
             if mastery >= settings.mastery and done < settings.until and settings.later:
@@ -106,15 +109,18 @@ class Expedition(Collector):
         seconds = {"search": time.perf_counter() - started}
         return Record(len(step.acted), [], figures, seconds, events)
 
-    def _end_search(self) -> None:
+    def _end_search(self, done: float) -> None:
         """Without any route that scores, there is nothing to do but search on."""
-        if self.search.archive.score.max() > self.route_score:
-            self.route_score, path = self.search.archive.best()
+        if self.search.archive.score.max() <= 0:
+            return
+        # A long route pays only in a run that is long enough to learn it.
+        score, path = self.search.archive.best(self.steps / done / _STEPS_TO_LEARN_ONE)
+        if score > self.route_score:
+            self.route_score = score
             self.course.adopt(Route.trace(path, self.search.root, self._tracer, self._cells))
             self.loop.start()
             self._learner.forget()
-        if self.route_score:
-            self.search_until = None
+        self.search_until = None
 
 
 def _uses_ram(learner: Follower, interface: Interface) -> bool:

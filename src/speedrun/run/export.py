@@ -26,7 +26,7 @@ _EPISODES, _DECISIONS = 2, 10
 
 def write_onnx(agent: Agent, path: Path) -> None:
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise UserError('Exporting needs more libraries: pip install "speedrun-rl[onnx]"')
+        raise UserError("Exporting needs more libraries: pip install onnx onnxruntime onnxscript")
     if path.suffix.lower() != ".onnx":
         raise UserError(f"The file's name must end in .onnx, and {path} does not.")
     if path.is_dir() or not path.parent.is_dir():

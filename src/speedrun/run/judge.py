@@ -19,6 +19,7 @@ class Judge(Stateful):
     saved: ClassVar[tuple[str, ...]] = (
         "due_at",
         "judged_at",
+        "judged_updates",
         "fresh_episodes",
         "confirmed",
         "greedy",
@@ -32,6 +33,7 @@ class Judge(Stateful):
             0 if self.settings.start_from else self.settings.eval.every,
             -1,
         )
+        self.judged_updates = 0
         self.fresh_episodes = 0
         """How many confirming seeds are used up."""
         self.greedy = parts.agent.greedy
@@ -79,6 +81,7 @@ class Judge(Stateful):
         spent = score.steps + (fresh.steps if fresh else 0)
         gap = int(spent * (1 / settings.eval.share - 1))
         self.judged_at, self.due_at = steps, steps + max(settings.eval.every, gap)
+        self.judged_updates = self._parts.learner.updates
         return score, fresh
 
     def closing_score(self) -> Score | None:

@@ -37,7 +37,7 @@ class Collector(Stateful):
     """What a run is made of: something that gives one record after another."""
 
     learns = True
-    """Whether the weights are changing, so that an evaluation is worth its time."""
+    """Whether the weights are changing, so that another evaluation is worth its time."""
     lost = 0
     """Episodes that were under way at a checkpoint, and could not be brought back."""
 

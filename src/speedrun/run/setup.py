@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from speedrun.algos.a3c import A3C
 from speedrun.algos.learner import Learner
 from speedrun.algos.route import Follower
+from speedrun.core.errors import UserError
 from speedrun.core.machine import keep_freed_memory
 from speedrun.core.processes import CannotTravel
 from speedrun.core.seeding import EpisodeSeeds

@@ -170,7 +170,9 @@ class Trainer(Stateful):
             while True:
                 if progress.steps // settings.log_every > progress.logged_at // settings.log_every:
                     self._log()
-                if progress.steps >= self.judge.due_at and self.collector.learns:
+                if not self.collector.learns and self.judge.judged_updates == self.learner.updates:
+                    self.judge.due_at = progress.steps + settings.eval.every
+                if progress.steps >= self.judge.due_at:
                     self._review()
                 if self._interrupted.is_set() or self.judge.confirmed:
                     return "until"
