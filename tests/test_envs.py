@@ -196,6 +196,11 @@ def test_masks_may_be_flat_or_nested(mask):
     assert actions.allowed(mask).tolist() == [0, 1, 0, 1, 0, 1]
 
 
+def test_a_small_grid_of_integers_also_gives_their_binary_digits():
+    grid = Vectors(box(1, 2, low=0, high=7, dtype=np.uint8))
+    assert grid([[5, 6]]).reshape(4, 2).T.tolist() == [[5, 1, 0, 1], [6, 0, 1, 1]]
+
+
 def test_a_pair_of_actions_shares_an_axis():
     actions = Actions(spaces.Box(np.float32([0, -1, 0]), np.float32([1, 1, 8])), pairs=[(0, 2)])
     rows = np.float32([[0.5, 0.25], [0, 0], [-0.25, -1]])

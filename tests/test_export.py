@@ -43,6 +43,7 @@ def test_the_example_plays_as_the_agent_does_and_without_torch(train):
 def test_nested_spaces(train):
     seen = spaces.Dict(
         eye=box(3, 20, 24, low=0, high=1),
+        grid=box(2, 3, low=-3, high=4, dtype=np.int8),
         rest=spaces.Tuple(
             [spaces.MultiDiscrete([[2, 3]], start=[[1, -1]]), box(2, dtype=np.float64)]
         ),
@@ -55,6 +56,7 @@ def test_nested_spaces(train):
     sample = seen.sample()
     feed = {
         "observation.eye": sample["eye"],
+        "observation.grid": sample["grid"],
         "first": np.array(True),
         "stack": np.zeros((2, 1, 20, 24), np.float32),
     }

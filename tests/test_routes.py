@@ -14,6 +14,7 @@ from speedrun.envs.pool import Pool
 from speedrun.explore.archive import Archive, Find
 from speedrun.explore.cells import RamCells
 from speedrun.explore.course import Course, FollowSettings
+from speedrun.explore.leads import Leads
 from speedrun.explore.route import Route
 from speedrun.explore.search import Search, SearchSettings
 from speedrun.run.rooms import RoomLog
@@ -23,18 +24,35 @@ ACTIONS = [0, 1, 2, 3, 4, 5, 11, 12]
 EXACT = {"kwargs": {"repeat_action_probability": 0.0}, "atari": {"noop_max": 0, "actions": ACTIONS}}
 
 
-def test_the_archive_keeps_the_higher_score_and_then_the_shorter_path():
+def test_the_archive_keeps_the_shortest_path_to_each_score_that_is_worth_its_steps():
     archive = Archive(10)
-    for score, path in ((0, b"aaa"), (0, b"aaaa"), (0, b"bb"), (1, b"ccccc"), (0, b"d")):
+    for score, path in (
+        (0, b"aaa"),
+        (0, b"aaaa"),
+        (0, b"bb"),
+        (9, b"ccccc"),
+        (5, b"dddddd"),
+        (5, b"eee"),
+    ):
         archive.add(Find(7, 7, score, path, b"after " + path))
-    assert archive.pick(np.random.default_rng(0)) == Find(7, 7, 1, b"ccccc", b"after ccccc")
+    assert archive.paths == [b"bb", b"ccccc", b"eee"]
+    assert archive.take(1) == Find(7, 7, 9, b"ccccc", b"after ccccc")
+    assert (archive.best(), archive.best(horizon=1)) == ((9, b"ccccc"), (5, b"eee"))
+
+
+def test_a_lead_is_offered_only_where_the_player_has_not_been_with_its_items():
+    archive, leads = Archive(10), Leads(10)
+    for cell, place in ((1, 1), (2, 2), (101, 1)):
+        archive.add(Find(cell, place, 0, b"", b"x"))
+    leads.add(1, 2, b"jump")
+    assert (leads.onward(archive, 0), leads.onward(archive, 2)) == ([], [b"jump"])
 
 
 def test_a_full_archive_makes_room_but_keeps_its_best():
     archive, rng = Archive(50), np.random.default_rng(0)
     archive.add(Find(0, 0, 9, b"best", b"0"))
     for cell in range(1, 500):
-        archive.visit(0)
+        archive.visit(0, 9)
         archive.add(Find(cell, cell, 0, b"x", b"%d" % cell))
         find = archive.pick(rng)
         assert len(archive) <= 50 and find.snapshot == b"%d" % find.cell

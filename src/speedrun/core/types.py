@@ -12,7 +12,7 @@ Array = NDArray[Any]
 Event = dict[str, Any]
 """Something that happened in a run, as a line of events.jsonl."""
 
-FACT_NAMES = ("lives", "level", "room", "x", "y", "inventory", "objects", "dying")
+FACT_NAMES = ("lives", "level", "room", "x", "y", "inventory", "dying")
 FACTS = np.dtype([(name, np.int16) for name in FACT_NAMES])
 """What training may know of a game beyond its pictures. Whatever is unknown is zero."""
 

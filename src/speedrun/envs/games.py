@@ -8,7 +8,6 @@ RAM: dict[str, dict[str, int]] = {
         "x": 42,
         "y": 43,
         "inventory": 65,
-        "objects": 66,
         "dying": 55,
     },
 }

@@ -15,6 +15,7 @@ from speedrun.envs.spaces import Path, leaves, part_of, spell
 
 _SMALLEST_IMAGE = 16
 _LARGEST_FRAME = 84
+_MOST_BITS = 4096
 
 
 class Observations(Protocol):
@@ -36,10 +37,11 @@ class Vectors:
 
     def __init__(self, space: Space[Any], without: Sequence[Path] = ()) -> None:
         self.parts = [(path, leaf) for path, leaf in leaves(space) if path not in without]
-        sizes = [spaces.flatdim(leaf) for _, leaf in self.parts]
+        self.bits = [_bits(leaf) for _, leaf in self.parts]
+        sizes = [spaces.flatdim(leaf) * (1 + _bits(leaf)) for _, leaf in self.parts]
         self._ends = np.cumsum(sizes, dtype=int).tolist()
         self.shape = (sum(sizes),)
-        self._is_box = isinstance(space, spaces.Box)
+        self._is_box = isinstance(space, spaces.Box) and not _bits(space)
         require_memory(
             4 * 4096 * sum(sizes),
             f"An observation of {sum(sizes):,} numbers",
@@ -52,7 +54,7 @@ class Vectors:
         if self._is_box:
             return _numbers(observation, self.shape[0], ())
         flat, start = np.zeros(self.shape, np.float32), 0
-        for (path, leaf), end in zip(self.parts, self._ends, strict=True):
+        for (path, leaf), end, bits in zip(self.parts, self._ends, self.bits, strict=True):
             value = part_of(observation, path)
             if isinstance(leaf, spaces.Discrete):
                 index = (
@@ -67,6 +69,9 @@ class Vectors:
                 if not ((index >= 0) & (index < counts)).all():
                     raise ValueError(f"the {spell('observation', path)} is outside its space")
                 flat[start + counts.cumsum() - counts + index.astype(int)] = 1
+            elif bits:
+                cells = _numbers(value, (end - start) // (1 + bits), path, np.int64)
+                flat[start:end] = np.vstack([cells, cells >> np.arange(bits)[:, None] & 1]).ravel()
             else:
                 flat[start:end] = _numbers(value, end - start, path)
             start = end
@@ -75,6 +80,15 @@ class Vectors:
     def name(self, index: int) -> str:
         """Of the part that a number of the flat vector comes from."""
         return spell("observation", self.parts[bisect.bisect(self._ends, index % self.shape[0])][0])
+
+
+def _bits(space: Space[Any]) -> int:
+    """The cells of a small grid of integers are often kinds of thing, where 5 is no nearer to 6
+    than to 1. So the network is also given this many of their binary digits."""
+    if not (isinstance(space, spaces.Box) and space.dtype.kind in "iu" and len(space.shape) > 1):
+        return 0
+    bits = (int(space.high.max()) - int(space.low.min())).bit_length()
+    return bits if 1 < bits <= 8 and bits * space.low.size <= _MOST_BITS else 0
 
 
 def _numbers(value: Any, count: int, path: Path, dtype: type = np.float32) -> Array:

@@ -22,15 +22,16 @@ class Find(NamedTuple):
 
 
 class Archive(Stateful):
-    """At most `capacity` cells. When it is full, the least promising tenth makes room."""
+    """At most `capacity` entries. When it is full, the least promising tenth makes room."""
 
-    saved = ("base", "cells", "paths", "packed", "cell", "place", "score", "visits", "drawn")
+    saved = ("base", "paths", "packed", "cell", "place", "score", "visits", "drawn", "size")
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self.base = b""
         """A snapshot. All differ little from it, so with it as a dictionary they pack small."""
-        self._slots: dict[int, int] = {}
+        self._slots: dict[int, dict[float, int]] = {}
+        """By cell and score."""
         self.paths: list[bytes] = []
         self.packed: list[bytes] = []
         self.drawn: list[int] = []
@@ -38,47 +39,46 @@ class Archive(Stateful):
         self.score, self.visits = np.zeros(capacity), np.zeros(capacity)
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return len(self.paths)
 
     @property
-    def cells(self) -> list[int]:
-        return list(self._slots)
+    def size(self) -> int:
+        return len(self)
 
-    @cells.setter
-    def cells(self, cells: list[int]) -> None:
-        self._slots = {cell: slot for slot, cell in enumerate(cells)}
+    @size.setter
+    def size(self, size: int) -> None:
+        self._slots = {}
+        for slot in range(size):
+            self._slots.setdefault(self.cell.item(slot), {})[self.score.item(slot)] = slot
 
-    def visit(self, cell: int) -> None:
-        if cell in self._slots:
-            self.visits[self._slots[cell]] += 1
+    def visit(self, cell: int, score: float) -> None:
+        if (slot := self._slots.get(cell, {}).get(score)) is not None:
+            self.visits[slot] += 1
 
     def gain(self, cell: int, score: float, steps: int) -> int:
-        """2 for a new cell or a higher score in it, 1 for a shorter way to its score, else 0."""
-        slot = self._slots.get(cell)
-        if slot is None or score > self.score[slot]:
-            return 2
-        return int(score == self.score[slot] and steps < len(self.paths[slot]))
+        """1 for a shorter way to a known score in the cell. 2 for another score there, unless a
+        higher one is reached as soon: a player on its way to a prize must not be pushed out by one
+        coming back with it."""
+        known = self._slots.get(cell, {})
+        if score in known:
+            return int(steps < len(self.paths[known[score]]))
+        return 2 * all(x < score or len(self.paths[slot]) > steps for x, slot in known.items())
 
     def add(self, find: Find) -> None:
         """Keep it, if it is a gain."""
         gain = self.gain(find.cell, find.score, len(find.path))
-        if not gain:
-            return
-        if find.cell not in self._slots:
+        if gain == 2:
             if len(self) == self._capacity:
                 self._thin()
-            self._slots[find.cell] = len(self)
+            slot = self._slots.setdefault(find.cell, {})[find.score] = len(self)
+            self.cell[slot], self.place[slot], self.score[slot], self.visits[slot] = *find[:3], 0
             self.paths.append(b"")
             self.packed.append(b"")
-        slot, self.base = self._slots[find.cell], self.base or find.snapshot
-        packer = zlib.compressobj(1, zdict=self.base)
-        self.paths[slot], self.packed[slot] = (
-            find.path,
-            packer.compress(find.snapshot) + packer.flush(),
-        )
-        self.cell[slot], self.place[slot], self.score[slot] = find[:3]
-        if gain == 2:
-            self.visits[slot] = 0
+        if gain:
+            slot, self.base = self._slots[find.cell][find.score], self.base or find.snapshot
+            packer = zlib.compressobj(1, zdict=self.base)
+            self.paths[slot] = find.path
+            self.packed[slot] = packer.compress(find.snapshot) + packer.flush()
 
     def best(self, horizon: float = 1e12) -> tuple[float, bytes]:
         """The score and the path with the highest score * exp(-steps / horizon)."""
@@ -91,7 +91,9 @@ class Archive(Stateful):
         if not self.drawn:
             weights = self._weights()
             self.drawn = rng.choice(len(self), 1 + len(self) // 400, p=weights).tolist()
-        slot = self.drawn.pop()
+        return self.take(self.drawn.pop())
+
+    def take(self, slot: int) -> Find:
         self.visits[slot] += 1
         snapshot = zlib.decompressobj(zdict=self.base).decompress(self.packed[slot])
         place, score = int(self.place[slot]), float(self.score[slot])
@@ -118,4 +120,4 @@ class Archive(Stateful):
             column[: len(kept)] = column[kept]
         self.paths = [self.paths[slot] for slot in kept]
         self.packed = [self.packed[slot] for slot in kept]
-        self.cells, self.drawn = self.cell[: len(kept)].tolist(), []
+        self.size, self.drawn = len(kept), []

@@ -39,7 +39,7 @@ class RamCells:
     def coarse(self, step: Step) -> tuple[Array, Array]:
         f = step.facts
         place = (f["level"], f["room"], f["x"] // 8, f["y"] // 16)
-        return _digest(*place, f["inventory"], f["objects"]), _digest(*place)
+        return _digest(*place, f["inventory"]), _digest(*place)
 
     def fine(self, step: Step) -> tuple[Array, Array]:
         f = step.facts

@@ -7,7 +7,7 @@ it comes back with another item or score.
 from typing import Any
 
 from speedrun.core.state import Stateful
-from speedrun.explore.archive import Archive, Find
+from speedrun.explore.archive import Archive
 
 LONGEST_LEAD = 24  # steps
 _KEPT = 24  # from each place
@@ -37,11 +37,10 @@ class Leads(Stateful):
         if len(self._ways) > self._capacity:
             del self._ways[next(iter(self._ways))]
 
-    def onward(self, find: Find, archive: Archive) -> list[bytes]:
-        """Those from its place to where the player has not been with its items and score."""
-        carried = find.cell - find.place
-        return [
-            actions
-            for place, actions in self._ways.get(find.place, {}).items()
-            if archive.gain(place + carried, find.score, len(find.path)) == 2
-        ]
+    def onward(self, archive: Archive, slot: int) -> list[bytes]:
+        """Those from a cell's place to where the player has not been with its items and score."""
+        here, score = archive.place.item(slot), archive.score.item(slot)
+        carried = archive.cell.item(slot) - here
+        ways = self._ways.get(here, {}).items()
+        steps = len(archive.paths[slot]) + LONGEST_LEAD
+        return [way for place, way in ways if archive.gain(place + carried, score, steps) == 2]

@@ -17,6 +17,7 @@ from speedrun.explore.cells import Cells, lost_life
 from speedrun.explore.leads import LONGEST_LEAD, Leads
 
 _SURVIVAL = 6  # steps that a find must outlive, or the archive would fill with doomed states
+_LOOKS, _LONGEST_WAIT = 32, 32  # cells that are asked for a lead; steps before taking it
 _Side = Annotated[int, Field(ge=1, le=32)]
 
 
@@ -37,9 +38,9 @@ class SearchSettings(Settings):
     patience: int = setting(30, "Random steps without a find before a new cell is picked.", ge=1)
     repeat: float = setting(0.9, "Chance that random play keeps its last action.", ge=0, lt=1)
     leads: float = setting(
-        0.6, "Share of walks that begin with actions that once led on from their place.", ge=0, le=1
+        0.4, "Share of walks that begin with actions that once led on from their place.", ge=0, le=1
     )
-    capacity: int = setting(30_000, "Most cells in the archive.", ge=2, le=10**6)
+    capacity: int = setting(30_000, "Most entries in the archive.", ge=2, le=10**6)
     longest: int = setting(10_000, "Most steps in a route.", ge=1, le=10**5)
 
 
@@ -94,8 +95,11 @@ class Search(Stateful):
         free = [row for row, walk in enumerate(self._walks) if walk is None]
         restores = {}
         for row in free:
-            find = self.archive.pick(self.rng)
-            self._walks[row] = self._set_out(find)
+            find, script = self._choose_start()
+            trail = [[find.place, len(find.path)]]
+            self._walks[row] = _Walk(
+                find.score, find.path, script=script, seen={find.cell}, trail=trail
+            )
             restores[row] = find.snapshot
         change = self.rng.random(size) >= s.repeat
         change[free] = True
@@ -111,14 +115,17 @@ class Search(Stateful):
         self._note(step, over.tolist())
         return step
 
-    def _set_out(self, find: Find) -> _Walk:
-        walk = _Walk(find.score, find.path, seen={find.cell}, trail=[[find.place, len(find.path)]])
-        if self.rng.random() < self._settings.leads and (
-            ways := self.leads.onward(find, self.archive)
-        ):
-            wait = bytes(int(self.rng.integers(32)) * (self.rng.random() < 0.5))
-            walk.script = wait + ways[self.rng.integers(len(ways))]
-        return walk
+    def _choose_start(self) -> tuple[Find, bytes]:
+        """A cell, and the first actions from it. Leads are tried whatever the cell's score, since
+        an item that is kept for later lags behind one that is spent at once."""
+        archive, rng = self.archive, self.rng
+        if rng.random() < self._settings.leads:
+            slots = rng.integers(len(archive), size=_LOOKS)
+            for slot in slots[archive.visits[slots].argsort()].tolist():
+                if ways := self.leads.onward(archive, slot):
+                    wait = bytes(int(rng.integers(_LONGEST_WAIT)) * (rng.random() < 0.5))
+                    return archive.take(slot), wait + ways[rng.integers(len(ways))]
+        return archive.pick(rng), b""
 
     def _keep(self, find: Find, walk: _Walk) -> None:
         if self.archive.gain(find.cell, find.score, len(find.path)) == 2:
@@ -145,7 +152,7 @@ class Search(Stateful):
             if (cell not in walk.seen or reward > 0) and len(walk.path) <= s.longest:
                 walk.seen.add(cell)
                 walk.trail = [*walk.trail[-LONGEST_LEAD:], [places[row], len(walk.path)]]
-                archive.visit(cell)
+                archive.visit(cell, walk.score)
                 if gain := archive.gain(cell, walk.score, len(walk.path)):
                     found.append((row, walk))
                     walk.idle *= gain < 2

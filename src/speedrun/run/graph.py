@@ -103,7 +103,7 @@ class Graph(nn.Module):
 def _flatten(reader: Vectors, raw: dict[Path, Tensor]) -> Tensor:
     """[observations, size]"""
     columns = []
-    for path, leaf in reader.parts:
+    for (path, leaf), bits in zip(reader.parts, reader.bits, strict=True):
         x = raw[path].reshape(len(raw[path]), -1)
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             counts = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
@@ -113,6 +113,7 @@ def _flatten(reader: Vectors, raw: dict[Path, Tensor]) -> Tensor:
             owner = torch.tensor(np.repeat(np.arange(len(counts)), counts))
             x = x.long()[:, owner] == torch.tensor(np.concatenate(options).astype(np.int64))
         columns.append(x.float())
+        columns += [(x.float() / 2**bit).floor().remainder(2) for bit in range(bits)]
     return torch.cat(columns, 1)
 
 

@@ -10,6 +10,7 @@ from speedrun.core.errors import UserError
 from speedrun.core.imports import name_of
 from speedrun.envs.check import check
 from speedrun.envs.interface import Interface
+from speedrun.envs.observations import Vectors
 from speedrun.envs.probe import StepCost, probe
 from speedrun.envs.settings import EnvSettings
 from speedrun.envs.source import Source, Target
@@ -77,13 +78,8 @@ def new_job(target: Target, file: Path | None, flags: Table, stack: ExitStack) -
     costly = asked.env.costly
     if costly == "auto":
         costly = cost.seconds >= _COSTLY and not (interface.atari or interface.racing)
-    kinds = {"atari": interface.atari, "compiled": interface.stands_in, "costly": costly}
-    kinds |= {
-        "single": asked.env.single,
-        "recurrent": layer(recipe, given).get("recurrent") is True,
-    }
-    first = "images" if interface.has_images else "vectors"
-    defaults = cookbook.defaults(family(kind), [first, *(name for name in kinds if kinds[name])])
+    recurrent = layer(recipe, given).get("recurrent") is True
+    defaults = cookbook.defaults(family(kind), _kinds(interface, recurrent, costly))
     ours = LEARNERS[family(kind)].settings_type.model_fields
     for name, field in kind.settings_type.model_fields.items():
         if name in ours and field.default != ours[name].default:  # a subclass's own default
@@ -133,6 +129,23 @@ def open_source(target: Target, settings: EnvSettings, stack: ExitStack) -> Sour
     source = dataclasses.replace(source, single=settings.single)
     stack.callback(source.close)
     return source
+
+
+def _kinds(interface: Interface, recurrent: bool, costly: bool) -> list[str]:
+    """The tables of defaults.toml that apply."""
+    seen = interface.observations
+    choosing = isinstance(seen, Vectors) and not interface.actions.reals
+    kinds = {
+        "images" if interface.has_images else "vectors": True,
+        "atari": interface.atari,
+        "compiled": interface.stands_in,
+        "states": isinstance(seen, Vectors) and choosing and not seen.measured.any(),
+        "recurrent": recurrent,
+        "recalling": recurrent and choosing,
+        "costly": costly,
+        "single": interface.env.single,
+    }
+    return [name for name, applies in kinds.items() if applies]
 
 
 def _finish(
