@@ -102,7 +102,7 @@ LOPSIDED = spaces.Box(np.float32([2, -300]), np.float32([3, 100]))
     ],
 )
 def test_action_spaces(learn, space, policy):
-    run = learn(lambda: Cue(action_space=space), policy=policy, steps=8000)
+    run = learn(lambda: Cue(action_space=space), policy=policy, steps=8000, learning_rate=2e-3)
     assert run.score.mean > 0.85
     assert space.contains(speedrun.load(run).act(0))
 
@@ -201,7 +201,9 @@ def stepwise_dqn(learn):
 
 @pytest.mark.parametrize(("rule", "moved"), [(0.25, 0.25), (2, 1), (1000, 0)])
 def test_target_updates(stepwise_dqn, rule, moved):
-    (_, before), (_, after) = (stepwise_dqn(steps, target_update=rule) for steps in (10, 11))
+    (_, before), (_, after) = (
+        stepwise_dqn(steps, target_update=rule, normalize_values=False) for steps in (10, 11)
+    )
     start, online = before["learner.weights.vector"], after["learner.weights.vector"]
     assert not online.equal(start)
     expected = start + moved * (online - start)

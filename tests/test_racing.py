@@ -122,7 +122,7 @@ def drive(action, simulator, steps=1000, racing=None, **settings):
         while not (step.terminated | step.truncated)[0]:
             envs.send(np.float32([action]))
             step = envs.receive()
-            seen.append(step._make(column[0].copy() for column in step))
+            seen.append(type(step)(*(column[0].copy() for column in step[:8])))
     return seen
 
 

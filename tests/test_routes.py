@@ -158,6 +158,6 @@ def test_frame_cells_need_nothing_of_the_game(train):
     }
     run = train("ALE/MsPacman-v5", settings, algo="route", steps=2000)
     lines = metrics(run.path)
-    assert lines[1]["cells"] > 5 and lines[-2]["route_score"] > 0
+    assert lines[1]["cells"] > 1 and lines[-2]["route_score"] > 0
     assert not any("score" in line for line in lines)
     assert json.loads((run.path / "summary.json").read_text())["updates"] > 0

@@ -100,6 +100,8 @@ class SimulatorRows:
             raise self._explain(error, row, "get_state") from None
         # Between episodes only its own state matters, which may last from one to the next.
         log = bytes(self._logs[row]) if playing and row in self._logs and own is None else None
+        if own is None and log is None:
+            return None
         seen = None if log is None else self._seen(row)
         return {"seed": self._seeds[row], "own": own, "log": log, "seen": seen}
 

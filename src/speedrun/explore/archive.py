@@ -24,7 +24,10 @@ class Find(NamedTuple):
 class Archive(Stateful):
     """At most `capacity` entries. When it is full, the least promising tenth makes room."""
 
-    saved = ("base", "paths", "packed", "cell", "place", "score", "visits", "drawn", "size")
+    saved = (
+        *("base", "paths", "packed", "cell", "place", "score", "visits"),
+        *("drawn", "sampled", "size"),
+    )
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -35,6 +38,7 @@ class Archive(Stateful):
         self.paths: list[bytes] = []
         self.packed: list[bytes] = []
         self.drawn: list[int] = []
+        self.sampled: list[int] = []
         self.cell, self.place = np.zeros((2, capacity), np.int64)
         self.score, self.visits = np.zeros(capacity), np.zeros(capacity)
 
@@ -93,6 +97,14 @@ class Archive(Stateful):
             self.drawn = rng.choice(len(self), 1 + len(self) // 400, p=weights).tolist()
         return self.take(self.drawn.pop())
 
+    def sample(self, count: int, rng: np.random.Generator) -> list[int]:
+        """Slots, least visited first, in which every inventory has an equal share."""
+        if len(self.sampled) < count:
+            weights = self._by_inventory(1 / (1 + self._ranks()[1]) ** 2)
+            self.sampled = rng.choice(len(self), count * (1 + len(self) // 400), p=weights).tolist()
+        slots, self.sampled = self.sampled[-count:], self.sampled[:-count]
+        return sorted(slots, key=self.visits.item)
+
     def take(self, slot: int) -> Find:
         self.visits[slot] += 1
         snapshot = zlib.decompressobj(zdict=self.base).decompress(self.packed[slot])
@@ -100,17 +112,27 @@ class Archive(Stateful):
         return Find(int(self.cell[slot]), place, score, self.paths[slot], snapshot)
 
     def _weights(self) -> Array:
-        """Most picks go to cells that are seldom visited and have one of the highest scores. The
-        rest go to seldom visited places, whatever the score, so that a dead end is left again."""
-        score, visits = self.score[: len(self)], self.visits[: len(self)]
-        scores, rank = np.unique(-score, return_inverse=True)
-        places, place = np.unique(self.place[: len(self)], return_inverse=True)
-        best_there = np.full(len(places), len(scores))
-        np.minimum.at(best_there, place, rank)
-        by_cell = (1 + visits) ** -1.5 / (1 + rank) ** 2
-        by_place = (1 + np.bincount(place, visits)[place]) ** -1.5
-        by_place /= (1 + rank - best_there[place]) ** 2
-        return np.asarray(0.8 * by_cell / by_cell.sum() + 0.2 * by_place / by_place.sum())
+        """Most picks go to seldom visited entries with one of the highest scores. The rest go to
+        seldom visited cells, whatever the score, so that a dead end is left again."""
+        visits, (rank, rank_in_cell, cell) = self.visits[: len(self)], self._ranks()
+        by_score = (1 + visits) ** -1.5 / (1 + rank) ** 2
+        by_cell = (1 + np.bincount(cell, visits)[cell]) ** -1.5 / (1 + rank_in_cell) ** 2
+        return np.asarray(0.7 * by_score / by_score.sum() + 0.3 * self._by_inventory(by_cell))
+
+    def _ranks(self) -> tuple[Array, Array, Array]:
+        """How many scores lie above each entry's: in all, and up to its cell's best. Then a small
+        number for its cell."""
+        scores, rank = np.unique(-self.score[: len(self)], return_inverse=True)
+        cells, cell = np.unique(self.cell[: len(self)], return_inverse=True)
+        best_there = np.full(len(cells), len(scores))
+        np.minimum.at(best_there, cell, rank)
+        return rank, rank - best_there[cell], cell
+
+    def _by_inventory(self, weights: Array) -> Array:
+        """Chances with an equal share for each inventory, since an item that is kept for later
+        lags in score behind one that is spent at once."""
+        kinds, kind = np.unique((self.cell - self.place)[: len(self)], return_inverse=True)
+        return np.asarray(weights / np.bincount(kind, weights)[kind] / len(kinds))
 
     def _thin(self) -> None:
         weights = self._weights()
@@ -120,4 +142,4 @@ class Archive(Stateful):
             column[: len(kept)] = column[kept]
         self.paths = [self.paths[slot] for slot in kept]
         self.packed = [self.packed[slot] for slot in kept]
-        self.size, self.drawn = len(kept), []
+        self.size, self.drawn, self.sampled = len(kept), [], []

@@ -116,12 +116,10 @@ class Search(Stateful):
         return step
 
     def _choose_start(self) -> tuple[Find, bytes]:
-        """A cell, and the first actions from it. Leads are tried whatever the cell's score, since
-        an item that is kept for later lags behind one that is spent at once."""
+        """A cell, and the first actions from it."""
         archive, rng = self.archive, self.rng
         if rng.random() < self._settings.leads:
-            slots = rng.integers(len(archive), size=_LOOKS)
-            for slot in slots[archive.visits[slots].argsort()].tolist():
+            for slot in archive.sample(_LOOKS, rng):
                 if ways := self.leads.onward(archive, slot):
                     wait = bytes(int(rng.integers(_LONGEST_WAIT)) * (rng.random() < 0.5))
                     return archive.take(slot), wait + ways[rng.integers(len(ways))]

@@ -70,7 +70,7 @@ def new_job(target: Target, file: Path | None, flags: Table, stack: ExitStack) -
         own.get("env.id", asked.env.id) if named_recipe else target, asked.env, stack
     )
     interface = Interface.of(source, asked.env)
-    if not interface.actions.reals and recipe.get("policy") in ("beta", "gaussian"):
+    if interface.action_space["type"] != "Box" and recipe.get("policy") in ("beta", "gaussian"):
         # An option has made the actions discrete, so the recipe's ways with real ones must go.
         recipe = layer(recipe, {"policy": "auto", "smoothness": 0, "env": {"paired_actions": []}})
         interface = Interface.of(source, Config.parse(layer(recipe, given), own).run.env)
