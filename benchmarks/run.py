@@ -11,6 +11,7 @@ import kills
 import own
 import psutil
 import racing
+import views
 
 TASKS = {
     "cartpole": classic.cartpole,
@@ -33,6 +34,7 @@ TASKS = {
     "recurrent": own.recurrent,
     "long-run": own.long_run,
     "kills": kills.all_cases,
+    "page": views.page,
 }
 
 if __name__ == "__main__":

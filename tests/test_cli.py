@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.live import Live
 
 import speedrun
-from speedrun.cli import _parse
+from speedrun.cli.options import parse_settings
 from speedrun.core.types import Status
 from speedrun.show.terminal import Panel
 
@@ -95,7 +95,7 @@ def test_help_and_recipes_need_no_heavy_import():
 
 def test_values_as_people_type_them():
     pairs = ["a=False", "b=true", "c=.5", "d=[1, 2]", "e=4x4", "f = 1e3", "g=inf", "h=x=y"]
-    assert list(_parse(pairs).values()) == [
+    assert list(parse_settings(pairs).values()) == [
         False,
         True,
         0.5,

@@ -102,7 +102,8 @@ LOPSIDED = spaces.Box(np.float32([2, -300]), np.float32([3, 100]))
     ],
 )
 def test_action_spaces(learn, space, policy):
-    run = learn(lambda: Cue(action_space=space), policy=policy, steps=8000, learning_rate=2e-3)
+    rate = 2e-3 if space == box(low=0) else 5e-3  # large steps leap past the bound, and stay there
+    run = learn(lambda: Cue(action_space=space), policy=policy, steps=8000, learning_rate=rate)
     assert run.score.mean > 0.85
     assert space.contains(speedrun.load(run).act(0))
 

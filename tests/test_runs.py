@@ -30,6 +30,8 @@ def test_the_folder(train):
         "best.safetensors",
         "last.safetensors",
         "checkpoint",
+        "curve.png",
+        "tensorboard",
     }
     assert {path.name for path in run.path.iterdir()} == names
     steps = [line["steps"] for line in metrics(run.path)]

@@ -4,7 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from speedrun.api import evaluate, export, load, recipes, resume, train, watch
+    from speedrun.api.agents import evaluate, export, load, watch
+    from speedrun.api.training import recipes, resume, train
+    from speedrun.api.views import report, ui
     from speedrun.core.errors import RunError, SpeedrunError, UserError
     from speedrun.core.types import Run, Score
     from speedrun.run.agent import Agent
@@ -21,26 +23,29 @@ __all__ = [
     "export",
     "load",
     "recipes",
+    "report",
     "resume",
     "train",
+    "ui",
     "watch",
 ]
 
 _HOMES = {
-    "Agent": "run.agent",
-    "Run": "core.types",
-    "Score": "core.types",
-    "RunError": "core.errors",
-    "SpeedrunError": "core.errors",
-    "UserError": "core.errors",
+    "api.agents": ("evaluate", "export", "load", "watch"),
+    "api.training": ("recipes", "resume", "train"),
+    "api.views": ("report", "ui"),
+    "core.errors": ("RunError", "SpeedrunError", "UserError"),
+    "core.types": ("Run", "Score"),
+    "run.agent": ("Agent",),
 }
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use: `speedrun --help` and environment workers must not pay for torch.
-    if name not in __all__:
-        raise AttributeError(f"module 'speedrun' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"speedrun.{_HOMES.get(name, 'api')}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"speedrun.{home}"), name)
+    raise AttributeError(f"module 'speedrun' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

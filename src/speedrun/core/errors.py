@@ -1,7 +1,8 @@
 """The two kinds of failure, which the command turns into exit statuses."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class SpeedrunError(Exception):
@@ -18,6 +19,17 @@ class UserError(SpeedrunError, ValueError):
 
 class RunError(SpeedrunError, RuntimeError):
     """The work started and then failed."""
+
+
+@contextlib.contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"This needs {error.name}. In speedrun's clone, run: pip install '.[{name}]'"
+        ) from None
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

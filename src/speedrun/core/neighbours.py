@@ -11,6 +11,8 @@ import filelock
 
 from speedrun.core.machine import usable_cores
 
+_dealt: list[int] = []
+
 
 def _folder() -> Path:
     return Path(
@@ -27,14 +29,27 @@ def announced() -> Iterator[None]:
     path.unlink(missing_ok=True)
 
 
+def is_held(lock: Path) -> bool:
+    try:
+        with filelock.FileLock(lock, blocking=False):
+            return False
+    except OSError as error:
+        return isinstance(error, filelock.Timeout)
+
+
 def fair_cores() -> int:
-    """An equal share for each run that is announced now."""
+    """An equal share for each run that is announced now, unless a group has dealt one out."""
+    if _dealt:
+        return _dealt[0]
     runs = 0
     for path in _folder().glob("*"):
-        try:
-            with filelock.FileLock(path, blocking=False):
-                pass
-            path.unlink(missing_ok=True)  # its run was killed
-        except filelock.Timeout:
+        if is_held(path):
             runs += 1
+        else:
+            path.unlink(missing_ok=True)  # its run was killed
     return max(1, usable_cores() // max(runs, 1))
+
+
+def deal_cores(count: int) -> None:
+    """Fix the share of this process, so that it does not depend on when the others start."""
+    _dealt[:] = [count]

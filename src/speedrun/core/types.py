@@ -98,6 +98,11 @@ class Run:
     score: Score
     stopped: str
 
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the learning curve."""
+        curve = self.path / "curve.png"
+        return curve.read_bytes() if curve.exists() else None
+
 
 @dataclass(frozen=True)
 class Status:

@@ -138,7 +138,7 @@ class Course:
         long = [e is not None and len(e.played) >= s.length for e in self._episodes]
         truncated = self._acted & ~terminated & (stuck | step.truncated | (long & ~self._whole))
         old, new = self.route.section(before), self.route.section(self.index)
-        for row in (self._acted & ((new > old) | failed)).nonzero()[0]:
+        for row in (self._acted & ((new > old) | failed)).nonzero()[0].tolist():
             self.syllabus.note(old[row], new[row], failed[row])
         for row in range(self.size):
             episode = self._episodes[row]

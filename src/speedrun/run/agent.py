@@ -37,6 +37,8 @@ class AgentCard(Settings):
     steps: int = 0
     selection_score: float | None = None
     """Its mean on the seeds that pick the best agent. Being picked makes that optimistic."""
+    origin: str = ""
+    """Of a ready-trained agent: the command that made it, and its score."""
 
 
 class Agent:
@@ -88,6 +90,8 @@ class Agent:
             self._rng = np.random.default_rng(seed)
         self._history = History(self.model, self.card.interface)
         self._frames_left = 0
+        self.seen: Array = np.zeros(0)
+        """The newest observation of the latest decision, after preprocessing."""
         self._earlier: list[Array] = []
         """What counts of the observations since the last decision."""
 
@@ -110,7 +114,8 @@ class Agent:
             extra = self._read(interface.extra, observation)[None] if interface.extra else None
             allowed = self._allowed(info, mask)[None] if interface.masked else None
             first = np.array([self._history.view is None])
-            view = self._history.push(self._frame(observation)[None], first, extra, allowed)
+            self.seen = self._frame(observation)
+            view = self._history.push(self.seen[None], first, extra, allowed)
             self._action = interface.actions.decode(self.decide(view, self._rng))
             self._frames_left = interface.hold(self._rng) - 1
         return interface.actions.one(self._action, 0)

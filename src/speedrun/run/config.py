@@ -1,16 +1,14 @@
 """A checked, complete description of a run."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self, cast
 
 from speedrun.algos import LEARNERS
 from speedrun.algos.learner import Learner, LearnerSettings
 from speedrun.core.errors import UserError, did_you_mean
-from speedrun.run.files import FORMAT, newer_format
 from speedrun.run.own import OwnCode
 from speedrun.run.settings import RunSettings
-from speedrun.run.tables import Table, read_table
+from speedrun.run.tables import Table
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,6 @@ class Config:
     def but(self, **changes: Any) -> Self:
         """A copy with some of the run's settings replaced."""
         return replace(self, run=self.run.but(**changes))
-
-
-def read_config(path: Path) -> Table:
-    """A settings file, without the format number that a run's own has."""
-    table = read_table(path)
-    number = table.pop("format", FORMAT)
-    if not isinstance(number, int) or number > FORMAT:
-        raise newer_format(path, number)
-    return table
 
 
 def learner_type(algo: object) -> type[Learner]:

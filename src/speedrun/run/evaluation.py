@@ -31,6 +31,7 @@ _ENDLESS_CAP = 10_000
 
 class ScoreRequest(Settings):
     episodes: PositiveInt | None = None
+    steps: PositiveInt | None = None
     seed: Seed = 0
     greedy: bool | None = None
 

@@ -15,10 +15,10 @@ import torch
 from gymnasium import spaces
 
 from speedrun.core.errors import RunError, UserError, one_line
+from speedrun.core.files import check_output, replacing
 from speedrun.core.types import Array
 from speedrun.envs.spaces import assemble, leaves, part_of
 from speedrun.run.agent import Agent
-from speedrun.run.files import replacing
 from speedrun.run.graph import Graph, port_name
 
 _EPISODES, _DECISIONS = 2, 10
@@ -27,10 +27,7 @@ _EPISODES, _DECISIONS = 2, 10
 def write_onnx(agent: Agent, path: Path) -> None:
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise UserError("Exporting needs more libraries: pip install onnx onnxruntime onnxscript")
-    if path.suffix.lower() != ".onnx":
-        raise UserError(f"The file's name must end in .onnx, and {path} does not.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise UserError(f"Cannot write {path}: it must be a file in a folder that exists.")
+    check_output(path, ".onnx")
     interface, samples, graph = agent.card.interface, not agent.greedy, Graph(agent).eval()
     agent.greedy = True
     trials = list(_trials(agent, graph))

@@ -1,10 +1,7 @@
 """The format of agents and checkpoints: safetensors, with one JSON document as metadata."""
 
-import contextlib
 import json
-import os
 import zlib
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,36 +12,16 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from speedrun.core.errors import RunError, UserError
+from speedrun.core.errors import UserError
+from speedrun.core.files import FORMAT, newer_format, replacing
 from speedrun.core.state import as_array
 from speedrun.core.types import Array
 
-FORMAT = 1
 _ASIDE = "$bytes"
 
 
 class Damaged(UserError):
     """A file is missing, cut off or changed."""
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A place to write that then replaces `path` whole, or not at all."""
-    draft = path.with_name(f".{path.name}.part")
-    try:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise RunError(f"Cannot write {path}, which is left as it was: {error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, "utf-8")
 
 
 def write_tensors(
@@ -73,7 +50,7 @@ def write_tensors(
         "speedrun": text,
         "crc32": _checksum(arrays, text),
     }
-    with replacing(path) as draft:
+    with replacing(path, safetensors.SafetensorError) as draft:
         draft.touch()
         mode = draft.stat().st_mode
         safetensors.numpy.save_file(arrays, draft, metadata)  # through a private file of its own
@@ -98,12 +75,6 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
     put_back = partial(_put_back, arrays.pop(_ASIDE, None))
     tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
     return tensors, json.loads(metadata["speedrun"], object_hook=put_back)
-
-
-def newer_format(path: Path, number: object) -> UserError:
-    return UserError(
-        f"{path} has format {number}, and this speedrun reads up to {FORMAT}: upgrade speedrun-rl."
-    )
 
 
 def _checksum(arrays: dict[str, Array], text: str) -> str:

@@ -6,18 +6,24 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import filelock
 import tomli_w
 
 from speedrun.core.errors import RunError, UserError
-from speedrun.run.checkpoint import Checkpoint
-from speedrun.run.files import FORMAT, write_text
+from speedrun.core.files import FORMAT, write_text
+from speedrun.core.neighbours import is_held
 from speedrun.run.tables import Table
 
+if TYPE_CHECKING:
+    from speedrun.run.checkpoint import Checkpoint
+
+
+_READY = Path(__file__).parents[1] / "agents"
 _LIBRARIES = ("speedrun-rl", "torch", "gymnasium", "ale-py", "numpy", "numba")
 
 
@@ -60,7 +66,54 @@ class RunFolder:
         self.summary = path / "summary.json"
         self.best = path / "best.safetensors"
         self.last = path / "last.safetensors"
-        self.checkpoint = Checkpoint(path / "checkpoint")
+        self.curve = path / "curve.png"
+        self.checkpoints, self.tensorboard, self.videos = (
+            path / name for name in ("checkpoint", "tensorboard", "videos")
+        )
+        self.stop = self.checkpoints / "stop"
+        """While this file is there, the run saves and stops as on Ctrl-C."""
+        self._lock = self.checkpoints / "lock"
+
+    @cached_property
+    def checkpoint(self) -> "Checkpoint":
+        from speedrun.run.checkpoint import Checkpoint  # those who only read need no torch
+
+        return Checkpoint(self.checkpoints)
+
+    def files(self) -> list[Path]:
+        """All that a run has put there, and nothing of the user's."""
+        named = [self.summary, self.pictures, self.curve, self.best, self.last, self.config]
+        found = [self.stop, *(log.path for log in self.logs), *named, self._lock]
+        for folder, patterns in (
+            (self.checkpoints, ("*.safetensors", ".*.part", ".tmp??????")),
+            (self.tensorboard, ("*.speedrun",)),
+            (self.videos, ("step-*.mp4",)),
+        ):
+            found[:0] = [path for pattern in patterns for path in folder.glob(pattern)]
+        return [path for path in found if os.path.lexists(path)]
+
+    def looks_like_one(self) -> bool:
+        """Broken runs do too. A config.toml alone may be any program's."""
+        signs = (self.config, self.metrics.path, self.checkpoints, self.best, self.last)
+        return sum(map(os.path.exists, signs)) >= 2
+
+    def delete(self) -> None:
+        with self.locked():
+            for file in self.files():
+                if file != self._lock:
+                    file.unlink()
+        self._lock.unlink(missing_ok=True)
+        for folder in (self.checkpoints, self.tensorboard, self.videos, self.path):
+            with contextlib.suppress(OSError):  # it holds files of the user's
+                folder.rmdir()
+
+    def ask_to_stop(self) -> None:
+        with contextlib.suppress(FileNotFoundError):  # it has not begun
+            self.stop.touch()
+
+    def is_locked(self) -> bool:
+        """Whether a process is training here."""
+        return os.path.exists(self._lock) and is_held(self._lock)
 
     @staticmethod
     def require_free(out: Path) -> None:
@@ -72,9 +125,7 @@ class RunFolder:
     @classmethod
     def create(cls, out: Path | None, name: str) -> Self:
         """Take `out`, or else the first free folder runs/NAME-N."""
-        name = re.sub(r"[^\w.-]+", "-", name.rpartition(":")[2]).strip("-")
-        numbered = (Path("runs", f"{name}-{number}") for number in itertools.count(1))
-        for path in [out] if out else numbered:
+        for path in [out] if out else numbered(Path("runs"), name):
             try:
                 path.mkdir(parents=True, exist_ok=out is not None)
                 (path / "checkpoint").mkdir()  # of two runs that start together, one fails here
@@ -96,14 +147,13 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         try:
-            lock = filelock.FileLock(self.checkpoint.newest.with_name("lock")).acquire(
-                blocking=False
-            )
+            lock = filelock.FileLock(self._lock).acquire(timeout=0.3)  # `is_locked` takes it too
         except filelock.Timeout:
             raise UserError(f"Another process is training in {self.path}.") from None
         except OSError as error:
             raise UserError(f"Cannot write in {self.path}: {error.strerror}.") from None
         with lock:
+            self.stop.unlink(missing_ok=True)
             yield
 
     def write_config(self, table: Table) -> None:
@@ -115,13 +165,23 @@ class RunFolder:
         write_text(self.summary, json.dumps(document, indent=2) + "\n")
 
 
+def numbered(parent: Path, target: str, kind: str = "") -> Iterator[Path]:
+    """Folders for a target: NAME-1, NAME-2 and so on, with `kind` before the number."""
+    name = re.sub(r"[^\w.-]+", "-", target.rpartition(":")[2]).strip("-")
+    return (parent / f"{name}{kind}-{number}" for number in itertools.count(1))
+
+
 def agent_file(path: Path, which: str) -> Path:
-    """`path` itself, or one of a run's two agents."""
+    """`path` itself, one of a run's two agents, or the ready-trained agent of that name."""
     if which not in ("best", "last"):
         raise UserError(f"which must be 'best' or 'last', not {which!r}.")
     file, folder = path, RunFolder(path)
     if path.is_dir():  # until the first evaluation, the only agent is the best one
         file = folder.best if which == "best" and folder.best.exists() else folder.last
     if not file.is_file():
-        raise UserError(f"There is no run or agent file at {path}.")
+        ready = {agent.stem: agent for agent in sorted(_READY.glob("*.safetensors"))}
+        if str(path) in ready:
+            return ready[str(path)]
+        hint = f" The ready-trained agents are {', '.join(ready)}." * (len(path.parts) == 1)
+        raise UserError(f"There is no run or agent file at {path}.{hint}")
     return file

@@ -15,10 +15,10 @@ from speedrun.envs.probe import StepCost, probe
 from speedrun.envs.settings import EnvSettings
 from speedrun.envs.source import Source, Target
 from speedrun.run import cookbook, heritage
-from speedrun.run.config import Config, family, learner_type, read_config
+from speedrun.run.config import Config, family, learner_type
 from speedrun.run.own import FLAGS, OwnCode
 from speedrun.run.settings import LENGTHS
-from speedrun.run.tables import Table, layer, nest, value_at
+from speedrun.run.tables import Table, layer, nest, read_settings, value_at
 
 _COSTLY = 0.002  # seconds for one step
 _ONLY_ONE: Table = {
@@ -44,7 +44,7 @@ def new_job(target: Target, file: Path | None, flags: Table, stack: ExitStack) -
     """Lay the defaults, the recipe, the settings file and the flags over each other."""
     named_recipe = isinstance(target, str) and target in cookbook.recipe_files()
     recipe = cookbook.recipe_for(target) if isinstance(target, str) else {}
-    from_file, own = read_config(file) if file else {}, OwnCode(flags)
+    from_file, own = read_settings(file) if file else {}, OwnCode(flags)
     is_recipe = from_file.pop("about", None) is not None
     if not named_recipe and own.get("env.id") is not None:
         raise UserError("env.id changes a recipe's environment; here the target already names one.")

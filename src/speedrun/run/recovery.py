@@ -13,7 +13,7 @@ _LEAST_RATE_SHARE = 1 / 16
 
 
 class Recovery(Stateful):
-    saved = ("kept", "kept_at", "means", "errors", "training", "strikes", "count")
+    saved = ("kept", "kept_at", "means", "errors", "training", "strikes", "count", "sound_at")
 
     def __init__(self, settings: RecoverySettings, learner: Learner) -> None:
         self._settings, self._learner = settings, learner
@@ -27,6 +27,10 @@ class Recovery(Stateful):
         self.training: list[float] = []
         """The training score at each evaluation."""
         self.strikes = self.count = 0
+        self.sound_at = 0
+        """The steps at the latest evaluation that was not poor."""
+        self.fell_at: int | None = None
+        """That, if the latest one showed a collapse."""
 
     def consider(self, score: Score, training_score: float | None, steps: int) -> str | None:
         """Take note of an evaluation. If it leads to a recovery, say what was done."""
@@ -35,8 +39,11 @@ class Recovery(Stateful):
         self.training.append(score.mean if training_score is None else training_score)
         if score.mean == max(self.means):
             self.kept, self.kept_at = self._copy(), steps
-        self.strikes = self.strikes + 1 if self._enabled and self._fallen() else 0
-        if self.strikes < self._settings.patience:
+        self.strikes = self.strikes + 1 if self._fallen() else 0
+        self.fell_at = self.sound_at if self.strikes >= self._settings.patience else None
+        if not self.strikes or (self._enabled and self.fell_at is not None):
+            self.sound_at = steps
+        if not (self._enabled and self.fell_at is not None):
             return None
         pieces = self.kept.split([tensor.numel() for tensor in self._live])
         for tensor, kept in zip(self._live, pieces, strict=True):

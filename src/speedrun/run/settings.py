@@ -70,6 +70,8 @@ class RunSettings(Settings):
     save_every: Auto | NonNegativeFloat = setting(
         "auto", "Seconds between checkpoints; auto is 60, or 50 times what one takes."
     )
+    video: bool = setting(False, "Film an episode at each new best score or room, into videos/.")
+    published_score: float | None = setting(None, "Drawn as a line among the learning curves.")
     env: EnvSettings = EnvSettings()
     eval: EvalSettings = EvalSettings()
     recovery: RecoverySettings = RecoverySettings()

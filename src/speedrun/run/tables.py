@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from speedrun.core.errors import UserError
+from speedrun.core.files import FORMAT, newer_format
 from speedrun.run.settings import LENGTHS
 
 Table = dict[str, Any]
@@ -25,6 +26,15 @@ def read_table(path: Path) -> Table:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
 
 
+def read_settings(path: Path) -> Table:
+    """A settings file, without the format number that a run's own has."""
+    table = read_table(path)
+    number = table.pop("format", FORMAT)
+    if not isinstance(number, int) or number > FORMAT:
+        raise newer_format(path, number)
+    return table
+
+
 def nest(settings: Mapping[str, Any]) -> Table:
     """A table from keys that may be dotted, as in {"env.kwargs.size": 5}."""
     table: Table = {}
@@ -37,6 +47,15 @@ def nest(settings: Mapping[str, Any]) -> Table:
             value = {name: value}
         table = _merge(table, value)
     return table
+
+
+def flatten(table: Table, prefix: str = "") -> Table:
+    """The reverse of `nest`."""
+    flat: Table = {}
+    for key, value in table.items():
+        inner = isinstance(value, dict)
+        flat |= flatten(value, f"{prefix}{key}.") if inner else {prefix + key: value}
+    return flat
 
 
 def value_at(table: Table, key: str) -> Any:

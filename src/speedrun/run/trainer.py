@@ -43,17 +43,18 @@ class Trainer(Stateful):
         folder: RunFolder,
         display: Display,
         started: float,
-        callback: Callback | None = None,
     ) -> None:
         self.config, self.learner = parts.config, parts.learner
         self.progress = Progress(parts.config.run, started)
         self.judge = Judge(parts, folder, self._give_up)
         self.recovery = Recovery(parts.config.run.recovery, parts.learner)
         self.collector, self.log_sizes = parts.collector, [0, 0]
-        self._parts, self._folder, self._display, self._callback = parts, folder, display, callback
+        self.folder, self._parts, self._display = folder, parts, display
+        self.callbacks: list[Callback] = []
+        """Each is given every line of the metrics."""
         self._interrupted = threading.Event()
         self._closing = self._stale_scores = False
-        self._save_at = self._show_at = 0.0
+        self._save_at = self._show_at = self._look_at = 0.0
         self._saved_steps = 0
 
     @property
@@ -69,7 +70,7 @@ class Trainer(Stateful):
 
         `changed` names the settings that the user has just given.
         """
-        folder, now = self._folder, self._parts.agent.card.interface
+        folder, now = self.folder, self._parts.agent.card.interface
         cards = {}
         for file in (folder.last, folder.best):
             with contextlib.suppress(Damaged):  # then it is written anew
@@ -112,7 +113,7 @@ class Trainer(Stateful):
         s = self.config.run
         machine = f"{s.device}, {s.precision}, threads {s.threads}, workers {s.env.workers}"
         interface = self._parts.interface
-        text = f"Training {s.algo} on {interface} in {self._folder.path} [{machine}]"
+        text = f"Training {s.algo} on {interface} in {self.folder.path} [{machine}]"
         if interface.stands_in:
             text += f"\nScores during training are from {interface.simulator}."
         if s.env.costly is True:
@@ -125,7 +126,7 @@ class Trainer(Stateful):
 
     def run(self) -> Run:
         """Train to the end. On Ctrl-C or SIGTERM, save and raise KeyboardInterrupt."""
-        folder, progress = self._folder, self.progress
+        folder, progress = self.folder, self.progress
         folder.write_config(self.config.table())
         for log, size in zip(folder.logs, self.log_sizes, strict=True):
             log.cut(size)
@@ -157,8 +158,8 @@ class Trainer(Stateful):
 
     def _train(self) -> str:
         progress, settings = self.progress, self.config.run
-        if not self._folder.last.exists():
-            self.judge.current_agent(progress.steps).save(self._folder.last)
+        if not self.folder.last.exists():
+            self.judge.current_agent(progress.steps).save(self.folder.last)
         if self._stale_scores:
             self._display.say("The environment or its scoring has changed: scoring the best again.")
             self.judge.rescore_best()
@@ -174,7 +175,7 @@ class Trainer(Stateful):
                     self.judge.due_at = progress.steps + settings.eval.every
                 if progress.steps >= self.judge.due_at:
                     self._review()
-                if self._interrupted.is_set() or self.judge.confirmed:
+                if self._asked_to_stop() or self.judge.confirmed:
                     return "until"
                 if limit := progress.limit_reached():
                     return limit
@@ -187,7 +188,7 @@ class Trainer(Stateful):
                 record = self.collector.advance(progress.done(), progress.steps_left)
                 progress.add(record)
                 for event in record.events:
-                    self._folder.events.add({"steps": progress.steps} | event)
+                    self.folder.events.add({"steps": progress.steps} | event)
 
     def _close(self, stopped: str) -> None:
         """The last line and evaluation, which an interrupted run does not get, and a checkpoint."""
@@ -222,24 +223,26 @@ class Trainer(Stateful):
         ):
             self._display.say(news)
             line["recoveries"] = self.recovery.count
+        if not self.judge.confirmed and self.recovery.fell_at is not None:
+            line["fell_at"] = self.recovery.fell_at
         self._report(line | ({"simulator": interface.simulator} if interface.racing else {}))
 
     def _report(self, line: dict[str, Any]) -> None:
-        self._folder.metrics.add(line)
-        if self._callback is not None:
-            with self._saving_on_error():
-                self._callback(line)
+        self.folder.metrics.add(line)
+        with self._saving_on_error():
+            for callback in self.callbacks:
+                callback(line)
 
     def _save(self) -> None:
         started = time.monotonic()
         with self._timing("save"):
-            self.log_sizes = [log.settle() for log in self._folder.logs]
-            self._folder.checkpoint.save(self)
+            self.log_sizes = [log.settle() for log in self.folder.logs]
+            self.folder.checkpoint.save(self)
             self._saved_steps = self.progress.steps
-            self.judge.current_agent(self.progress.steps).save(self._folder.last)
+            self.judge.current_agent(self.progress.steps).save(self.folder.last)
             if pictures := self.collector.pictures():
                 tensors = {name: torch.from_numpy(array) for name, array in pictures.items()}
-                write_tensors(self._folder.pictures, "pictures", tensors, {})
+                write_tensors(self.folder.pictures, "pictures", tensors, {})
         self._plan_save(time.monotonic() - started)
 
     def _plan_save(self, cost: float) -> None:
@@ -249,7 +252,14 @@ class Trainer(Stateful):
         )
 
     def _give_up(self) -> bool:
-        return self._interrupted.is_set() or (not self._closing and self.progress.out_of_time())
+        return self._asked_to_stop() or (not self._closing and self.progress.out_of_time())
+
+    def _asked_to_stop(self) -> bool:
+        if (now := time.monotonic()) >= self._look_at:
+            self._look_at = now + _SHOW_EVERY
+            if self.folder.stop.exists():
+                self._interrupted.set()
+        return self._interrupted.is_set()
 
     @contextlib.contextmanager
     def _saving_on_error(self) -> Iterator[None]:

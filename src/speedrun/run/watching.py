@@ -1,5 +1,6 @@
 """One episode of the stock environment, played as any user's loop would play it."""
 
+import contextlib
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,12 @@ from speedrun.envs.stock import mask_of
 from speedrun.run.agent import Agent
 
 
-def open_rendering(source: Source, interface: Interface, mode: str) -> Env:
+def open_rendering(source: Source, interface: Interface, mode: str, needed: bool = True) -> Env:
+    """Unless it is `needed`, an environment that cannot draw is opened without."""
+    if not needed:
+        with contextlib.suppress(UserError):
+            return open_rendering(source, interface, mode)
+        return source.make(interface.make_kwargs)
     env = source.make(interface.make_kwargs | {"render_mode": mode})
     if mode not in env.metadata.get("render_modes", ()):
         env.close()
@@ -25,18 +31,20 @@ def frames_per_second(env: Env, interface: Interface) -> float:
 
 
 def episode(
-    agent: Agent, env: Env, seed: int, max_steps: float, film: bool
-) -> Iterator[tuple[float, Any]]:
-    """After the reset and each `env.step`, yields the score so far and, with `film`, a picture."""
+    agent: Agent, env: Env, seed: int, max_steps: float
+) -> Iterator[tuple[float, bool, Any]]:
+    """Before each `env.step` and at the end: the score so far, whether the agent has just made a
+    decision, and its action."""
     try:
         observation, info = env.reset(seed=seed)
         agent.reset(seed)
-        score, frames, over = 0.0, 0, False
-        yield score, env.render() if film else None
-        while not over and frames < max_steps * agent.card.interface.repeat:
+        score, steps, over = 0.0, 0, False
+        while not over and (steps < max_steps or agent.steps_to_hold):
+            deciding = not agent.steps_to_hold
             action = agent.act(observation, mask=mask_of(env, info))
+            yield score, deciding, action
             observation, reward, terminated, truncated, info = env.step(action)
-            score, frames, over = score + float(reward), frames + 1, terminated or truncated
-            yield score, env.render() if film else None
+            score, steps, over = score + float(reward), steps + deciding, terminated or truncated
+        yield score, False, None
     except Exception as error:
         raise RunError(f"{agent.env_id}: {error}\n{traceback.format_exc()}") from None

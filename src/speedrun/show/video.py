@@ -11,17 +11,10 @@ import imageio_ffmpeg
 import numpy as np
 
 from speedrun.core.errors import RunError, UserError
+from speedrun.core.files import replacing
 from speedrun.core.types import Array
-from speedrun.run.files import replacing
 
 _GIF_RATE, _GIF_WIDTH, _GIF_COLORS = 17, 360, 48  # most frames a second; pixels; palette size
-
-
-def check_video_path(path: Path) -> None:
-    if path.suffix.lower() not in (".mp4", ".gif"):
-        raise UserError(f"A video's name must end in .mp4 or .gif, and {path} does not.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise UserError(f"Cannot write {path}: it must be a file in a folder that exists.")
 
 
 def write_video(path: Path, frames: Iterator[Array], rate: float) -> None:
@@ -34,6 +27,7 @@ def write_video(path: Path, frames: Iterator[Array], rate: float) -> None:
         target = f"file:{draft.resolve()}"  # so that no name is taken for an option or a URL
         if path.suffix.lower() == ".mp4":
             even = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -preset veryfast -f mp4"
+            even += " -movflags +faststart"  # so that a browser can start before it has all
             _ffmpeg([*raw, *even.split(), target], frames)
             return
         # A GIF needs its palette first, so the frames wait in a lossless file.

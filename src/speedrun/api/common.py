@@ -1,0 +1,43 @@
+"""What the public calls share."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from speedrun.core.types import Display, Run
+from speedrun.core.watchdog import watchdog
+from speedrun.show.terminal import terminal
+
+PathLike = str | os.PathLike[str]
+Encoder = Any
+"""A torch.nn.Module, what makes one from the shape of its input, or "file.py:Name" for that."""
+
+
+@contextlib.contextmanager
+def working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
+    """Entered before the slow imports, so that runs which start together see each other."""
+    from speedrun.core.neighbours import announced
+
+    with announced(), watchdog.running(), terminal(quiet) as display, ExitStack() as stack:
+        yield stack, display
+
+
+def command_line(command: str, run: PathLike | Run) -> str:
+    return f"speedrun {command} {shlex.quote(str(path_of(run)))}"
+
+
+def flags_of(settings: Mapping[str, Any] | None, **named: Any) -> dict[str, Any]:
+    from speedrun.run.own import FLAGS
+    from speedrun.run.tables import nest
+
+    keys = {argument: key for key, argument in FLAGS.items()}
+    given = {keys.get(name, name): value for name, value in named.items() if value is not None}
+    return nest({**(settings or {}), **given})
+
+
+def path_of(place: PathLike | Run) -> Path:
+    return place.path if isinstance(place, Run) else Path(place).expanduser()
