@@ -189,10 +189,10 @@ def open_env(target, **settings):
 def job_of(target, file=None, settings=None):
     # Here, so that workers which import this file need no torch.
     from speedrun.run.job import new_job
-    from speedrun.run.tables import nest
+    from speedrun.run.tables import nest, read_settings
 
     with ExitStack() as stack:
-        return new_job(target, file, nest(settings or {}), stack)
+        return new_job(target, read_settings(file) if file else {}, nest(settings or {}), stack)
 
 
 def inspect_at(run, observation):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from speedrun.api.agents import evaluate, export, load, watch
+    from speedrun.api.groups import compare, tune
     from speedrun.api.training import recipes, resume, train
     from speedrun.api.views import report, ui
     from speedrun.core.errors import RunError, SpeedrunError, UserError
@@ -19,6 +20,7 @@ __all__ = [
     "Score",
     "SpeedrunError",
     "UserError",
+    "compare",
     "evaluate",
     "export",
     "load",
@@ -26,12 +28,14 @@ __all__ = [
     "report",
     "resume",
     "train",
+    "tune",
     "ui",
     "watch",
 ]
 
 _HOMES = {
     "api.agents": ("evaluate", "export", "load", "watch"),
+    "api.groups": ("compare", "tune"),
     "api.training": ("recipes", "resume", "train"),
     "api.views": ("report", "ui"),
     "core.errors": ("RunError", "SpeedrunError", "UserError"),

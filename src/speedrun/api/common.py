@@ -6,8 +6,10 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from speedrun.core.errors import needing_extra
 from speedrun.core.types import Display, Run
 from speedrun.core.watchdog import watchdog
 from speedrun.show.terminal import terminal
@@ -24,6 +26,15 @@ def working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
 
     with announced(), watchdog.running(), terminal(quiet) as display, ExitStack() as stack:
         yield stack, display
+
+
+def joined(address: str, stack: ExitStack) -> ModuleType:
+    """`launch.cluster`, connected until the stack closes."""
+    with needing_extra("ray"):
+        from speedrun.launch import cluster
+
+    stack.enter_context(cluster.connected(address))
+    return cluster
 
 
 def command_line(command: str, run: PathLike | Run) -> str:

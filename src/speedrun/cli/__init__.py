@@ -24,6 +24,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "recipes": training.recipes,
     "ui": views.ui,
     "report": views.report,
+    "compare": views.compare,
+    "tune": training.tune,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)

@@ -26,6 +26,21 @@ def count_option(description: str) -> Any:
     return typer.Option(parser=_count, metavar="N", help=description)
 
 
+Target = Annotated[
+    str, typer.Argument(metavar="TARGET", help="A recipe, a Gymnasium id, or file.py:Factory.")
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Decides every random choice.")]
+Steps = Annotated[int | None, count_option("Length of a run and its schedules.")]
+Episodes = Annotated[int | None, count_option("Length in training episodes.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder; by default one in runs/.")
+]
+Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="A file of settings.")]
+Device = Annotated[str | None, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A cluster, for many runs or for one run's environments."),
+]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Minutes = Annotated[float | None, typer.Option(metavar="M", help="Train for this many minutes.")]
 Set = Annotated[
@@ -54,6 +69,12 @@ RunOrAgent = Annotated[
 Json = Annotated[
     bool, typer.Option("--json", help="Print one JSON object, and all else on stderr.")
 ]
+
+
+def keywords(arguments: dict[str, Any], first: str) -> dict[str, Any]:
+    """A command's options, as the keywords of the call of the same name."""
+    given = {name: x for name, x in arguments.items() if name not in (first, "as_json")}
+    return given | {"settings": parse_settings(given["settings"])}
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
@@ -85,4 +106,4 @@ def reporting(as_json: bool) -> Iterator[dict[str, Any]]:
     with os.fdopen(os.dup(1), "w") as stdout:
         os.dup2(2, 1)
         yield report
-        print(json.dumps(report), file=stdout)
+        print(json.dumps(report, default=str), file=stdout)

@@ -1,6 +1,7 @@
 """The commands that train."""
 
 import dataclasses
+import statistics
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,66 +10,52 @@ import typer
 import speedrun
 from speedrun.cli.options import (
     Algo,
+    Config,
+    Device,
     Encoder,
     Env,
+    Episodes,
     EvalEnv,
     Json,
     Minutes,
+    Out,
+    Ray,
     RunPath,
+    Seed,
     Set,
+    Steps,
+    Target,
     count_option,
-    parse_settings,
+    keywords,
     reporting,
 )
 
 
 def train(
-    target: Annotated[
-        str, typer.Argument(metavar="TARGET", help="A recipe, a Gymnasium id, or file.py:Factory.")
-    ],
+    target: Target,
     algo: Algo = None,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Decides every random choice.")
-    ] = None,
-    steps: Annotated[int | None, count_option("Length of the run and its schedules.")] = None,
-    episodes: Annotated[int | None, count_option("Length in training episodes.")] = None,
+    seed: Seed = None,
+    seeds: Annotated[int | None, count_option("Train this many seeds, from --seed up.")] = None,
+    steps: Steps = None,
+    episodes: Episodes = None,
     minutes: Minutes = None,
     until: Annotated[
         float | None, typer.Option(metavar="SCORE", help="Stop once this mean is confirmed.")
     ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The run folder; by default a new one in runs/."),
-    ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE.toml", help="A file of settings.")
-    ] = None,
+    out: Out = None,
+    config: Config = None,
     settings: Set = None,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")
-    ] = None,
+    device: Device = None,
     encoder: Encoder = None,
     eval_env: EvalEnv = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Train an agent."""
+    options = keywords(locals(), "target")
     with reporting(as_json) as report:
-        run = speedrun.train(
-            target,
-            algo=algo,
-            seed=seed,
-            steps=steps,
-            episodes=episodes,
-            minutes=minutes,
-            until=until,
-            out=out,
-            config=config,
-            settings=parse_settings(settings),
-            device=device,
-            encoder=encoder,
-            eval_env=eval_env,
-        )
-        report |= _run_report(run)
+        trained: speedrun.Run | list[speedrun.Run] = speedrun.train(target, **options)
+        report |= _group_report(trained) if isinstance(trained, list) else _run_report(trained)
 
 
 def resume(
@@ -80,22 +67,40 @@ def resume(
     algo: Algo = None,
     encoder: Encoder = None,
     eval_env: EvalEnv = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Continue or extend a run from its checkpoint."""
+    options = keywords(locals(), "run")
     with reporting(as_json) as report:
-        report |= _run_report(
-            speedrun.resume(
-                run,
-                steps=steps,
-                minutes=minutes,
-                settings=parse_settings(settings),
-                env=env,
-                algo=algo,
-                encoder=encoder,
-                eval_env=eval_env,
-            )
-        )
+        report |= _run_report(speedrun.resume(run, **options))
+
+
+def tune(
+    target: Target,
+    trials: Annotated[int, count_option("Settings to try, in all.")],
+    space: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="What to search; each learner has a default."),
+    ] = None,
+    algo: Algo = None,
+    seed: Seed = None,
+    steps: Steps = None,
+    episodes: Episodes = None,
+    minutes: Minutes = None,
+    out: Out = None,
+    config: Config = None,
+    settings: Set = None,
+    device: Device = None,
+    encoder: Encoder = None,
+    eval_env: EvalEnv = None,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Search for better settings, and write them as a file for --config."""
+    options = keywords(locals(), "target")
+    with reporting(as_json) as report:
+        report |= dataclasses.asdict(speedrun.tune(target, **options))
 
 
 def recipes(
@@ -113,3 +118,16 @@ def recipes(
 def _run_report(run: "speedrun.Run") -> dict[str, Any]:
     report = dataclasses.asdict(run)
     return {"run": str(report.pop("path")), **report}
+
+
+def _group_report(runs: "list[speedrun.Run]") -> dict[str, Any]:
+    """Steps and seconds are sums. The score's mean and deviation are those of the runs' means."""
+    means = [run.score.mean for run in runs]
+    score = {"mean": statistics.mean(means), "std": statistics.pstdev(means)}
+    return {
+        "run": runs[0].path.parent,
+        "steps": sum(run.steps for run in runs),
+        "seconds": sum(run.seconds for run in runs),
+        "score": score | {"episodes": sum(run.score.episodes for run in runs)},
+        "runs": [_run_report(run) for run in runs],
+    }

@@ -1,5 +1,6 @@
 """The commands that show runs."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,9 @@ import speedrun
 from speedrun.cli.options import (
     Encoder,
     Env,
+    Json,
     RunPath,
+    reporting,
 )
 
 
@@ -32,3 +35,25 @@ def ui(
 ) -> None:
     """Serve a local web page that shows, starts and stops runs."""
     speedrun.ui(folder, port=port)
+
+
+def compare(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="A folder of runs for each group.")
+    ],
+    score: Annotated[
+        float | None, typer.Option("--score", metavar="SCORE", help="Time the runs to this score.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the table.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write the figures.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare groups of runs, with intervals."""
+    from speedrun.show.comparison import as_text
+
+    with reporting(as_json) as result:
+        comparison = speedrun.compare(*folders, score=score, csv=csv, plot=plot)
+        print(as_text(comparison))
+        result |= dataclasses.asdict(comparison)

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 
 class SpeedrunError(Exception):
@@ -19,6 +20,13 @@ class UserError(SpeedrunError, ValueError):
 
 class RunError(SpeedrunError, RuntimeError):
     """The work started and then failed."""
+
+
+class NodeLost(RunError):
+    """A part of a cluster has gone, so the same work may succeed on the rest."""
+
+    run: Path | None = None
+    """The folder from which to go on, if the run had begun."""
 
 
 @contextlib.contextmanager

@@ -19,6 +19,8 @@ def name_of(thing: object) -> str:
     """How a saved file speaks of something that was passed from Python, or named as text."""
     if isinstance(thing, str):
         return thing
+    if isinstance(thing, UserCode):
+        return thing.typed
     return f"python:{getattr(thing, '__name__', type(thing).__name__)}"
 
 
@@ -26,6 +28,7 @@ def name_of(thing: object) -> str:
 class UserCode:
     """The file's text is read once, so editing it during a run changes nothing, in any process."""
 
+    typed: str
     path: Path
     name: str
     text: bytes
@@ -38,7 +41,7 @@ class UserCode:
         path = Path(file).expanduser().resolve()
         if not path.is_file():
             raise UserError(f"There is no file {path}.")
-        code = cls(path, name, path.read_bytes())
+        code = cls(target, path, name, path.read_bytes())
         found = {key for key, value in vars(code._module()).items() if callable(value)}
         if name not in found:
             raise UserError(f"{file} has no class or function {name!r}.{did_you_mean(name, found)}")

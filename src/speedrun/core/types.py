@@ -105,6 +105,25 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """Settings that tuning has checked, with their closing scores on fresh seeds."""
+
+    name: str
+    settings: dict[str, Any]
+    scores: list[float]
+    mean: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A finished study. The first of the `candidates` has won, and `config` is its file."""
+
+    path: Path
+    config: Path
+    candidates: list[Candidate]
+
+
+@dataclass(frozen=True)
 class Status:
     """A run in progress, as a display shows it."""
 
@@ -119,10 +138,16 @@ class Status:
     phases: dict[str, float] = field(default_factory=dict)
 
 
+Standing = tuple[float, float, float | None, float | None]
+"""One run of a group: the share of it that is over, its steps, its speed and its score."""
+
+
 class Display(Protocol):
     """Where a run reports to."""
 
     def update(self, status: Status) -> None: ...
+
+    def board(self, runs: dict[str, Standing]) -> None: ...
 
     def say(self, text: str) -> None: ...
 

@@ -1,5 +1,6 @@
 """A few trial steps, which find a broken environment early and tell what a step costs."""
 
+import dataclasses
 import time
 from contextlib import closing
 from typing import NamedTuple
@@ -24,7 +25,7 @@ def probe(source: Source, interface: Interface) -> StepCost:
     action = actions.zeros(1)
     wall: list[float] = []
     processor: list[float] = []
-    with closing(Pool(source, interface, 1)) as pool:
+    with closing(Pool(dataclasses.replace(source, hire=None), interface, 1)) as pool:
         step = pool.start(Schedule(EpisodeSeeds("train", 0)))
         while len(wall) < 3 or (len(wall) < 21 and sum(wall) < 0.1):
             if step.allowed is not None:

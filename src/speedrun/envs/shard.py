@@ -13,7 +13,7 @@ from speedrun.envs.source import Source
 
 
 class Shard:
-    """Its arguments and results number rows as the whole batch does."""
+    """Its arguments and results number rows as the whole batch does, and may name others' rows."""
 
     def __init__(self, source: Source, interface: Interface, table: Array, rows: range) -> None:
         share = slice(rows.start, rows.stop, rows.step)
@@ -26,19 +26,19 @@ class Shard:
         self._next_episode, self._length, self._rewarded_at = self._counts
         self._playing = np.zeros(len(rows), bool)
 
-    def start(self, schedule: Schedule) -> None:
+    def start(self, schedule: Schedule) -> dict[int, dict[str, float]]:
         self._schedule = schedule
         self._next_episode[:], self._playing[:] = self._names, False
         self._ended = list(range(len(self._names)))
-        self.step({})
+        return self.step({})
 
     def step(self, restores: Mapping[int, bytes]) -> dict[int, dict[str, float]]:
         """Rows in `restores` first go back to those snapshots. Gives the numbers in the final
         `info` of each episode that ends."""
         out = self._out
-        for number, snapshot in restores.items():
+        for number in filter(self._names.__contains__, restores):
             row = self._names.index(number)
-            cast(SimulatorRows, self._rows).atari(row).restore(snapshot)
+            cast(SimulatorRows, self._rows).atari(row).restore(restores[number])
             self._playing[row], self._ended = True, [other for other in self._ended if other != row]
         out.first[:], out.acted[:] = False, self._playing
         self._length += self._playing
@@ -57,7 +57,8 @@ class Shard:
 
     def snapshots(self, numbers: Sequence[int]) -> dict[int, bytes]:
         rows = cast(SimulatorRows, self._rows)
-        return {number: rows.atari(self._names.index(number)).snapshot() for number in numbers}
+        own = filter(self._names.__contains__, numbers)
+        return {number: rows.atari(self._names.index(number)).snapshot() for number in own}
 
     def get_states(self) -> dict[int, dict[str, Any]]:
         return {
@@ -69,14 +70,14 @@ class Shard:
             for row, number in enumerate(self._names)
         }
 
-    def set_states(self, schedule: Schedule, states: Sequence[dict[str, Any]]) -> int:
-        """Gives the number of episodes that could not be brought back, and so start afresh."""
-        self._schedule, lost = schedule, 0
+    def set_states(self, schedule: Schedule, states: Sequence[dict[str, Any]]) -> dict[int, bool]:
+        """Gives whether each episode could not be brought back, and so starts afresh."""
+        self._schedule, lost = schedule, {}
         for row, number in enumerate(self._names):
             state = states[number]
             back = state["episode"] is not None and self._rows.set_state(row, state["episode"])
             self._counts[:, row], self._playing[row] = state["counts"], state["playing"] and back
-            lost += state["playing"] and not back
+            lost[number] = state["playing"] and not back
         self._ended = (~self._playing).nonzero()[0].tolist()
         return lost
 

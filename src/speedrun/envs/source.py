@@ -5,13 +5,16 @@ import importlib
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from speedrun.core.errors import RunError, SpeedrunError, UserError, did_you_mean, one_line
 from speedrun.core.imports import UserCode, name_of, names_a_file
+
+if TYPE_CHECKING:
+    from speedrun.envs.team import Hire
 
 Env = gymnasium.Env[Any, Any]
 Target = str | Callable[..., Env]
@@ -26,6 +29,8 @@ class Source:
     factory: Callable[..., Env] | None = None
     single: bool = False
     """Whether all who ask get the same instance, which only `close` closes."""
+    hire: "Hire | None" = None
+    """If set, it makes the teams of this environment's pools. It stays in this process."""
     _latest: list[Env] = dataclasses.field(default_factory=list, compare=False, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,7 +3,6 @@
 import dataclasses
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from speedrun.algos import LEARNERS, Follower
 from speedrun.core.errors import UserError
@@ -14,11 +13,12 @@ from speedrun.envs.observations import Vectors
 from speedrun.envs.probe import StepCost, probe
 from speedrun.envs.settings import EnvSettings
 from speedrun.envs.source import Source, Target
+from speedrun.envs.team import Hire
 from speedrun.run import cookbook, heritage
 from speedrun.run.config import Config, family, learner_type
 from speedrun.run.own import FLAGS, OwnCode
 from speedrun.run.settings import LENGTHS
-from speedrun.run.tables import Table, layer, nest, read_settings, value_at
+from speedrun.run.tables import Table, layer, nest, value_at
 
 _COSTLY = 0.002  # seconds for one step
 _ONLY_ONE: Table = {
@@ -39,12 +39,24 @@ class Job:
     """Where evaluations are played."""
     remarks: list[str]
 
+    def hiring(self, hire: Hire) -> "Job":
+        """With its environments on other computers."""
+        if self.config.kind.asynchronous or self.interface.stands_in or self.interface.env.single:
+            raise UserError(
+                "With algo=a3c, env.single or our racing simulator, the environments stay with the"
+                " learner. To use a cluster for whole runs, add --seeds."
+            )
+        source, judged = (
+            dataclasses.replace(x, hire=hire) for x in (self.source, self.judged_in[0])
+        )
+        return dataclasses.replace(self, source=source, judged_in=(judged, self.judged_in[1]))
 
-def new_job(target: Target, file: Path | None, flags: Table, stack: ExitStack) -> Job:
+
+def new_job(target: Target, from_file: Table, flags: Table, stack: ExitStack) -> Job:
     """Lay the defaults, the recipe, the settings file and the flags over each other."""
     named_recipe = isinstance(target, str) and target in cookbook.recipe_files()
     recipe = cookbook.recipe_for(target) if isinstance(target, str) else {}
-    from_file, own = read_settings(file) if file else {}, OwnCode(flags)
+    from_file, own = dict(from_file), OwnCode(flags)
     is_recipe = from_file.pop("about", None) is not None
     if not named_recipe and own.get("env.id") is not None:
         raise UserError("env.id changes a recipe's environment; here the target already names one.")

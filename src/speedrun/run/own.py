@@ -6,8 +6,8 @@ from typing import Any
 
 from speedrun.core.errors import UserError
 from speedrun.core.imports import UserCode, name_of, names_a_file
-from speedrun.envs.source import names_code
-from speedrun.run.tables import Table, layer, nest, value_at
+from speedrun.envs.source import Target, names_code
+from speedrun.run.tables import Table, flatten, layer, nest, value_at
 
 FLAGS = {"env.id": "env", "eval.env": "eval_env", "algo": "algo", "network.encoder": "encoder"}
 """The settings that can name code, and the argument that names each again."""
@@ -31,7 +31,12 @@ class OwnCode:
 
     def get(self, key: str, otherwise: Any = None) -> Any:
         found = self._given.get(key, otherwise)
-        return found.value if isinstance(found, UserCode) else found
+        return found.value if isinstance(found, UserCode) and "env" not in key else found
+
+    def again(self, target: Target | None = None) -> Table:
+        """The flags with which a run that began with these, and this target, is resumed."""
+        own_env = target is not None and names_code(name_of(target))
+        return nest(self._given | ({"env.id": target} if own_env else {}))
 
     def require_named(self, table: Table, line: str, keys: Iterable[str] = FLAGS) -> None:
         """Refuse a saved table that names code which the caller has not. `line` is the command."""
@@ -46,6 +51,10 @@ class OwnCode:
                 f"The saved {missing[0]} names code, which runs only if you name it too:"
                 f" {line} {words} (in Python, pass {arguments})."
             )
+
+
+def without_code(flags: Table) -> Table:
+    return nest({key: value for key, value in flatten(flags).items() if key not in FLAGS})
 
 
 def _as_typed(name: str) -> str:

@@ -26,7 +26,7 @@ from speedrun.run.expedition import Expedition
 from speedrun.run.job import Job
 from speedrun.run.limits import require_room
 from speedrun.run.loop import Collector, Loop
-from speedrun.run.resources import settle
+from speedrun.run.resources import settle, using_threads
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ def assemble(job: Job, stack: ExitStack, display: Display, fresh: bool = True) -
     """`stack` is given what must be closed. Unless `fresh`, a checkpoint is about to be loaded."""
     source, interface, encoder = job.source, job.interface, job.own.get("network.encoder")
     blueprint = job.config.learner.blueprint()
-    model = blueprint.build(interface, job.config.run.seed, encoder)
+    with using_threads(1):  # so that the first weights do not depend on the computer's cores
+        model = blueprint.build(interface, job.config.run.seed, encoder)
     keep_freed_memory()
     config = settle(job, sum(p.numel() for p in model.parameters()))
     run, remarks = config.run, job.remarks
@@ -98,7 +99,12 @@ def _open_envs(job: Job, learner: Learner, workers: int, display: Display) -> tu
     asked = job.config.run.env
     # A handful of cheap environments step faster one by one than through NumPy.
     vector = asked.vectorize and learner.whole_episodes is None and asked.workers in ("auto", 0)
-    if vector and size > 4 and (envs := VectorBatch.open(source, interface, size)):
+    if (
+        vector
+        and size > 4
+        and not source.hire
+        and (envs := VectorBatch.open(source, interface, size))
+    ):
         return envs, 0
     try:
         return Pool(source, interface, size, workers, not learner.off_policy), workers

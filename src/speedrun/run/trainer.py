@@ -140,7 +140,7 @@ class Trainer(Stateful):
                 with self._timing("eval"):
                     score = None if self._interrupted.is_set() else self.judge.closing_score()
         except RunError as error:
-            raise RunError(
+            raise type(error)(
                 f"{str(error).rstrip()}\nThe run can go on from step {self._saved_steps:,}: {line}"
             ) from error.__cause__
         if score is None:

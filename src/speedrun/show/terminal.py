@@ -3,10 +3,11 @@
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from speedrun.core.types import Display, Status
+from speedrun.core.types import Display, Standing, Status
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -21,15 +22,21 @@ def clock(seconds: float | None) -> str:
     )
 
 
-def _rows(status: Status) -> dict[str, str]:
-    def number(score: float | None) -> str:
-        return "-" if score is None else f"{score:.4g}"
+def _number(score: float | None) -> str:
+    return "-" if score is None else f"{score:.4g}"
 
+
+def _standing(steps: float, speed: float | None, score: float | None) -> str:
+    return f"{steps:,.0f} steps ({speed or 0:,.0f}/s), score {_number(score)}"
+
+
+def _rows(status: Status) -> dict[str, str]:
+    training, best = _number(status.training_score), _number(status.best_score)
     total = sum(status.phases.values()) or 1
     return {
         "steps": f"{status.steps:,} ({status.steps_per_second:,.0f}/s)",
         "time": f"{clock(status.seconds)}, {clock(status.seconds_left)} left",
-        "score": f"{number(status.training_score)} training, {number(status.best_score)} best eval",
+        "score": f"{training} training, {best} best eval",
         "phases": ", ".join(
             f"{name} {time / total:.0%}" for name, time in sorted(status.phases.items())
         ),
@@ -40,6 +47,9 @@ class Silent:
     def update(self, status: Status) -> None:
         pass
 
+    def board(self, runs: dict[str, Standing]) -> None:
+        pass
+
     def say(self, text: str) -> None:
         pass
 
@@ -48,13 +58,23 @@ class Lines:
     """The lines thin out as the run goes on, so that a log stays short."""
 
     def __init__(self) -> None:
-        self._due = 0.0
+        self._due, self._started = 0.0, time.monotonic()
 
     def update(self, status: Status) -> None:
-        if status.seconds >= self._due:
-            self._due = status.seconds + min(max(2, status.seconds / 10), 60)
+        if self._is_due(status.seconds):
             cells = (f"{name} {text}" for name, text in _rows(status).items())
             self.say(" | ".join([f"{status.done:4.0%}", *cells]))
+
+    def board(self, runs: dict[str, Standing]) -> None:
+        if any(x[1] for x in runs.values()) and self._is_due(time.monotonic() - self._started):
+            self.say(
+                " | ".join(f"{name} {x[0]:.0%}: {_standing(*x[1:])}" for name, x in runs.items())
+            )
+
+    def _is_due(self, seconds: float) -> bool:
+        if due := seconds >= self._due:
+            self._due = seconds + min(max(2, seconds / 10), 60)
+        return due
 
     def say(self, text: str) -> None:
         try:
@@ -76,6 +96,17 @@ class Panel:
         table.add_row(f"{status.done:.0%}", ProgressBar(total=1, completed=status.done, width=44))
         for name, text in _rows(status).items():
             table.add_row(name, text)
+        self._live.update(table, refresh=True)
+
+    def board(self, runs: dict[str, Standing]) -> None:
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        table = Table.grid(padding=(0, 2))
+        for name, run in runs.items():
+            table.add_row(
+                name, ProgressBar(total=1, completed=run[0], width=20), _standing(*run[1:])
+            )
         self._live.update(table, refresh=True)
 
     def say(self, text: str) -> None:

@@ -1,0 +1,85 @@
+"""The folder of a group of runs. It records the request, so that the same one goes on there."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from speedrun.core.errors import UserError
+from speedrun.core.files import FORMAT, newer_format, write_text
+from speedrun.core.types import Display, Run, Score
+from speedrun.run.folder import RunFolder, numbered
+from speedrun.run.reading import RunReader, find_runs
+from speedrun.run.tables import Table, flatten
+
+_RECORD, _LOCK = "group.json", ".lock"
+STUDY = "study.db"
+
+
+@contextlib.contextmanager
+def open_group(out: Path | None, name: str, kind: str, request: Table) -> Iterator[Path]:
+    """`out`, or else the first folder runs/NAME-KIND-N that is free or holds the same request."""
+    record = json.loads(
+        json.dumps({"format": FORMAT, "kind": kind} | flatten(request), default=str)
+    )
+    choices = [out] if out else numbered(Path("runs"), name, f"-{kind}")
+    for path in choices:
+        if not (objection := _objection(path, record)):
+            break
+    else:
+        raise UserError(f"{out} {objection}: choose another --out.")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(path / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another process is training in {path}.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write in {path}: {error.strerror}.") from None
+    with lock:
+        if not any(find_runs(path)):  # what a refused request left behind
+            (path / STUDY).unlink(missing_ok=True)
+        write_text(path / _RECORD, json.dumps(record, indent=2) + "\n")
+        yield path
+
+
+def finished_run(path: Path) -> Run | None:
+    """As its summary has it."""
+    try:
+        summary = json.loads(RunFolder(path).summary.read_bytes())
+        counts = (summary[name] for name in ("steps", "episodes", "seconds"))
+        return Run(path, *counts, Score(**summary["score"]), summary["stopped"])  # type: ignore[call-arg]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+class Board:
+    """Shows how far the runs of a group have come."""
+
+    def __init__(self, root: Path, display: Display) -> None:
+        self._root, self._display = root, display
+        self._readers: dict[Path, RunReader] = {}
+
+    def reader(self, path: Path) -> RunReader:
+        return self._readers.setdefault(path, RunReader(path, path.name)).update()
+
+    def show(self, going: list[Path]) -> None:
+        runs = map(self.reader, going)
+        self._display.board({run.name: (run.done, run.steps, run.speed, run.score) for run in runs})
+
+
+def _objection(path: Path, record: dict[str, Any]) -> str:
+    if not path.exists() or (path.is_dir() and {x.name for x in path.iterdir()} <= {_LOCK}):
+        return ""
+    try:
+        old = dict(json.loads((path / _RECORD).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return "already exists, and is not the folder of such a group"
+    if old.get("format") != FORMAT:
+        raise newer_format(path / _RECORD, old.get("format"))
+    unlike = sorted(key for key in old.keys() | record.keys() if old.get(key) != record.get(key))
+    if unlike and any(find_runs(path)):
+        return f"holds runs with another {', '.join(x.removeprefix('settings.') for x in unlike)}"
+    return ""
