@@ -11,6 +11,7 @@ import kills
 import own
 import psutil
 import racing
+import scaling
 import views
 
 TASKS = {
@@ -35,13 +36,17 @@ TASKS = {
     "long-run": own.long_run,
     "kills": kills.all_cases,
     "page": views.page,
+    "seeds": scaling.seeds,
+    "tuning": scaling.tuning,
+    "remote": scaling.remote,
 }
+ON_REQUEST = {"agents": views.agents}  # it replaces the package's own
 
 if __name__ == "__main__":
-    if not set(sys.argv[1:]) <= TASKS.keys():
-        sys.exit(f"The benchmarks are: {' '.join(TASKS)}")
+    if not set(sys.argv[1:]) <= (TASKS | ON_REQUEST).keys():
+        sys.exit(f"The benchmarks are: {' '.join(TASKS | ON_REQUEST)}")
     print(f"{platform.platform()}, {psutil.cpu_count()} CPUs, Python {platform.python_version()}")
     for name in sys.argv[1:] or TASKS:
         print(f"\n## {name}\n")
         with tempfile.TemporaryDirectory() as folder:
-            TASKS[name](Path(folder))
+            (TASKS | ON_REQUEST)[name](Path(folder))

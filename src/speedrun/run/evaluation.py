@@ -110,7 +110,8 @@ class Arena:
                 if ended := tally.add(step):
                     scores += ended
                     finals.add(step.finals)
-                    capped += int((step.truncated & (tally.length >= schedule.max_steps)).sum())
+                    cut = (tally.length >= schedule.max_steps) | bool(patience)
+                    capped += int((step.truncated & cut).sum())
                 driving.add(actions, step, tally.length)
         return Score.of(np.array(scores), capped, steps, driving.figures() | finals.take())
 

@@ -13,6 +13,7 @@ from speedrun.run.folder import RunFolder
 from speedrun.run.setup import Parts
 
 _LAST_REVIEW_SECONDS, _CLOSING_SECONDS = 8, 18
+_LONGEST_GAME = 27_000  # steps of an Atari game, which a stalled agent sits out
 
 
 class Judge(Stateful):
@@ -24,6 +25,7 @@ class Judge(Stateful):
         "confirmed",
         "greedy",
         "episode_steps",
+        "stalled",
     )
 
     def __init__(self, parts: Parts, folder: RunFolder, give_up: Callable[[], bool]) -> None:
@@ -42,6 +44,8 @@ class Judge(Stateful):
         """The fields of the Score that confirmed `until`."""
         self.episode_steps = 0.0
         """The mean length of an episode, as far as it is known."""
+        self.stalled = 0.0
+        """The share of them that `eval.patience` has cut short."""
 
     def current_agent(self, steps: int) -> Agent:
         """The run's one Agent, given the learner's present weights."""
@@ -88,9 +92,8 @@ class Judge(Stateful):
         """The best agent on seeds that played no part in picking it; fewer if they are slow."""
         if self.confirmed:
             return Score(**self.confirmed)
-        episodes = self._affordable(
-            self._parts.stock, self.settings.eval.final_episodes, _CLOSING_SECONDS
-        )
+        stock, wanted = self._parts.stock, self.settings.eval.final_episodes
+        episodes = self._affordable(stock, wanted, _CLOSING_SECONDS, self.stalled * _LONGEST_GAME)
         return self._play_fresh(self._best_agent(), episodes)
 
     def rescore_best(self) -> None:
@@ -113,9 +116,10 @@ class Judge(Stateful):
         agent.card = agent.card.but(selection_score=score.mean)
         agent.save(self._folder.best)
 
-    def _affordable(self, arena: Arena, episodes: int, seconds: float) -> int:
+    def _affordable(self, arena: Arena, episodes: int, seconds: float, more: float = 0) -> int:
+        """`more` is the steps by which they will be longer than those so far."""
         side_by_side = 1 + arena.workers
-        each = max(self.episode_steps * arena.cost.seconds, 1e-9)
+        each = max((self.episode_steps + more) * arena.cost.seconds, 1e-9)
         return min(episodes, max(int(seconds / each) * side_by_side, 2))
 
     def _select(self, agent: Agent, training_score: float | None, episodes: int) -> Score | None:
@@ -130,6 +134,7 @@ class Judge(Stateful):
         if score is None:
             return None
         self.episode_steps = score.steps / score.episodes
+        self.stalled = score.capped / score.episodes * bool(settings.patience)
         bar = training_score if settings.greedy == "auto" else None
         if bar is not None and score.mean + score.standard_error < bar:
             agent.greedy = False
