@@ -10,9 +10,11 @@ import sys
 import time
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import psutil
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from hypothesis import given
 from hypothesis import strategies as st
 from probes import Counter, weights
@@ -21,6 +23,7 @@ from pytest import approx
 import speedrun
 from speedrun import RunError, UserError
 from speedrun.algos import LEARNERS
+from speedrun.core import machine
 from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.types import Run, Score
 from speedrun.launch.mirror import Mirror, whole
@@ -86,6 +89,25 @@ def test_neither_a_refused_group_nor_an_early_kill_blocks_its_folder(tmp_path):
         lambda: Counter(4), seeds=1, steps=50, settings=QUICK, out="g", quiet=True
     )
     assert runs[0].score.mean == 4
+
+
+def test_other_code_never_gets_the_results_of_an_earlier_group(monkeypatch):
+    def score(target):
+        [run] = speedrun.train(target, seeds=1, steps=20, settings=QUICK, quiet=True)
+        return run.score.mean
+
+    assert [score(lambda length=length: Counter(length)) for length in (2, 3)] == [2, 3]
+    for length in (4, 5):
+        Path("mine.py").write_text(f"import probes\ndef make(): return probes.Counter({length})")
+        assert score("mine.py:make") == length
+    monkeypatch.setitem(gymnasium.registry, "Mine-v0", EnvSpec("Mine-v0", lambda: Counter(6)))
+    assert score("Mine-v0") == 6
+
+
+def test_runs_that_do_not_fit_in_memory_together_are_refused(monkeypatch):
+    monkeypatch.setattr(machine, "_runs", [4])
+    with pytest.raises(UserError, match=r"Each of 4 runs.*--jobs 2"):
+        machine.require_memory(0.4 * machine.usable_memory(), "This run", "lower it")
 
 
 def test_a_failed_seed_does_not_hold_up_the_others(tmp_path):

@@ -191,8 +191,9 @@ def test_only_runs_under_the_folder_are_read_or_deleted(tmp_path):
     (root / "link").symlink_to(outside)
     (linked / "config.toml").unlink()
     (linked / "config.toml").symlink_to(outside / "config.toml")
-    (root / "site").mkdir()
-    (root / "site/config.toml").touch()
+    (root / "site/checkpoint").mkdir(parents=True)
+    for name in ("config.toml", "metrics.jsonl"):
+        (root / "site" / name).touch()
     shelf = Shelf(root, tmp_path)
     assert list(shelf.runs()) == ["group/seed-0"]
     for name in ("../outside", str(outside), "link", "linked", "group", "site", ".", "", None):

@@ -28,12 +28,12 @@ def working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
         yield stack, display
 
 
-def joined(address: str, stack: ExitStack) -> ModuleType:
+def joined(address: str, stack: ExitStack, display: Display) -> ModuleType:
     """`launch.cluster`, connected until the stack closes."""
     with needing_extra("ray"):
         from speedrun.launch import cluster
 
-    stack.enter_context(cluster.connected(address))
+    stack.enter_context(cluster.connected(address, display))
     return cluster
 
 

@@ -100,7 +100,7 @@ def _outlasting(
     losses = Losses()
     with working(quiet) as (outer, display):
         if ray is not None:
-            joined(ray, outer)
+            joined(ray, outer, display)
         while True:
             try:
                 with ExitStack() as stack:

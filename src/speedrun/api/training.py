@@ -26,6 +26,7 @@ def train(  # type: ignore[misc]
     algo: "str | type[Learner] | None" = None,
     seed: int | None = None,
     seeds: int | None = None,
+    jobs: int | None = None,
     steps: int | None = None,
     episodes: int | None = None,
     minutes: float | None = None,
@@ -51,15 +52,18 @@ def train(  # type: ignore[misc]
     lengths = {"steps": steps, "episodes": episodes, "minutes": minutes, "until": until}
     code = {"algo": algo, "encoder": encoder, "eval_env": eval_env}
     flags = flags_of(settings, seed=seed, device=device, **lengths, **code)
+    if seeds is None and jobs is not None:
+        raise UserError("jobs is the most seeds that train at once, so it needs seeds.")
     if seeds is None:
         from_file = {} if config is None else read_settings(path_of(config))
         path = None if out is None else path_of(out)
         return start(target, from_file, flags, path, callback, quiet, ray)
     if callback is not None:
         raise UserError("Seeds train in other processes, so they take no callback.")
-    from speedrun.api.groups import Request, seeds_of
+    from speedrun.api.groups import seeds_of
+    from speedrun.api.request import Request
 
-    return seeds_of(Request.of(target, config, flags), seeds, out, ray, quiet)
+    return seeds_of(Request.of(target, config, flags), seeds, jobs, out, ray, quiet)
 
 
 def resume(

@@ -1,6 +1,5 @@
 """Looking at runs: the page and the report."""
 
-import contextlib
 import json
 import tempfile
 from pathlib import Path
@@ -10,11 +9,10 @@ from speedrun.api.common import Encoder, PathLike, path_of
 from speedrun.core.errors import SpeedrunError, UserError, needing_extra
 from speedrun.core.files import check_output, write_text
 from speedrun.core.types import Run
+from speedrun.run.interrupts import deferred_interrupts
 
 if TYPE_CHECKING:
     from speedrun.envs.source import Target
-
-_REPORTED_STEPS = 2000
 
 
 def report(
@@ -29,6 +27,7 @@ def report(
     from speedrun.api.agents import watch
     from speedrun.run.folder import RunFolder
     from speedrun.run.reading import RunReader
+    from speedrun.show.places import WATCHED_STEPS
     from speedrun.show.report import report_html
 
     file, path = check_output(path_of(out), ".html", ".htm"), RunFolder.find(path_of(run)).path
@@ -44,7 +43,7 @@ def report(
                     video=video,
                     inspect=True,
                     trace=trace,
-                    steps=_REPORTED_STEPS,
+                    steps=WATCHED_STEPS,
                     env=env,
                     encoder=encoder,
                 )
@@ -69,6 +68,8 @@ def ui(folder: PathLike = "runs", *, port: int = 0) -> None:
     root = path_of(folder)
     if not root.is_dir() and (root.exists() or root != Path("runs")):
         raise UserError(f"There is no folder {root}.")
-    with open_page(root, port) as (server, address), contextlib.suppress(KeyboardInterrupt):
+    with open_page(root, port) as (server, address), deferred_interrupts() as closed:
         print(f"Open {address}\nCtrl-C closes the page. Runs that it started go on.", flush=True)
-        server.serve_forever()
+        server.timeout = 0.25
+        while not closed.is_set():
+            server.handle_request()

@@ -41,6 +41,7 @@ Ray = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A cluster, for many runs or for one run's environments."),
 ]
+Jobs = Annotated[int | None, count_option("Most runs at once; by default one for each core.")]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Minutes = Annotated[float | None, typer.Option(metavar="M", help="Train for this many minutes.")]
 Set = Annotated[
@@ -91,7 +92,7 @@ def _value(text: str) -> Any:
     """A TOML value, or a Python one (so that `False` is not a true string), or else plain text."""
     with contextlib.suppress(tomllib.TOMLDecodeError):
         return tomllib.loads(f"value = {text}")["value"]
-    with contextlib.suppress(ValueError, SyntaxError):
+    with contextlib.suppress(ValueError, SyntaxError, TypeError):
         return ast.literal_eval(text)
     return text
 

@@ -16,6 +16,7 @@ from speedrun.cli.options import (
     Env,
     Episodes,
     EvalEnv,
+    Jobs,
     Json,
     Minutes,
     Out,
@@ -36,6 +37,7 @@ def train(
     algo: Algo = None,
     seed: Seed = None,
     seeds: Annotated[int | None, count_option("Train this many seeds, from --seed up.")] = None,
+    jobs: Jobs = None,
     steps: Steps = None,
     episodes: Episodes = None,
     minutes: Minutes = None,
@@ -79,6 +81,7 @@ def resume(
 def tune(
     target: Target,
     trials: Annotated[int, count_option("Settings to try, in all.")],
+    jobs: Jobs = None,
     space: Annotated[
         Path | None,
         typer.Option(metavar="FILE.toml", help="What to search; each learner has a default."),

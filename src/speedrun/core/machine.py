@@ -11,6 +11,7 @@ from speedrun.core.errors import UserError
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_runs = [1]
 
 
 def usable_cores() -> int:
@@ -42,7 +43,17 @@ def usable_memory() -> int:
 
 def require_memory(size: float, what: str, remedy: str) -> None:
     """Refuse, before any work, something of `size` bytes that cannot fit."""
-    if size > 1e8 and size > (total := usable_memory()):
+    if size > 1e8 and size * _runs[0] > (total := usable_memory()):
+        if size <= total:
+            what, remedy = (
+                f"Each of {_runs[0]} runs",
+                f"use --jobs {int(total // size)}, or {remedy}",
+            )
         raise UserError(
             f"{what} needs {size / 1e9:,.1f} GB and this computer has {total / 1e9:.1f}: {remedy}."
         )
+
+
+def share_memory(runs: int) -> None:
+    """From now on, `require_memory` counts on that many runs like this process's."""
+    _runs[0] = runs

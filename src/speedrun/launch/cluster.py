@@ -26,10 +26,11 @@ from speedrun.launch.tasks import Outcome, pack
 from speedrun.run.folder import RunFolder
 
 _NODE_WAIT = 600  # seconds
+_MOST_WAITING = 64  # processes on a node
 
 
 @contextlib.contextmanager
-def connected(address: str) -> Iterator[None]:
+def connected(address: str, display: Display) -> Iterator[None]:
     """Never starts a cluster. A connection that the user has made already is left as it is."""
     if ray.is_initialized():
         yield
@@ -47,6 +48,8 @@ def connected(address: str) -> Iterator[None]:
             " `ray start`, and run this on one of its nodes."
         ) from None
     try:
+        if not ray.cluster_resources().get("CPU"):
+            display.say("Waiting for a node with a CPU to join the cluster.")
         yield
     finally:
         ray.shutdown()
@@ -104,7 +107,7 @@ class Stations:
         ends = (np.cumsum([0, *nodes.values()]) * size // sum(nodes.values())).tolist()
         parcel = Parcel(pack((source, interface.model_dump())), own_modules())
         self.table = np.zeros((), table_type(interface, size))
-        self._timeout = 60 + interface.env.timeout * (size + 2)
+        self._timeout = min(60 + interface.env.timeout * (size + 2), 1e9)
         self._stations: list[tuple[Any, Any, list[Any]]] = []
         self._calls = []
         for (node, cpus), start, end in zip(nodes.items(), ends, ends[1:], strict=False):
@@ -113,7 +116,9 @@ class Stations:
                 actor = _STATION.options(scheduling_strategy=there).remote()
                 own = columns(self.table, slice(start, end))
                 self._stations.append((actor, own.pop("action"), list(own.values())))
-                self._calls.append(actor.open.remote(parcel, size, rows, size if waits else cpus))
+                self._calls.append(
+                    actor.open.remote(parcel, size, rows, _MOST_WAITING if waits else cpus)
+                )
         self._replies()
 
     def ask(self, method: str, *arguments: Any) -> None:
@@ -154,7 +159,8 @@ _STATION: Any = ray.remote(num_cpus=0)(Station)
 def _cpus() -> dict[str, int]:
     """Of each live node that has any. Waits a while for one to join."""
     for _ in range(_NODE_WAIT):
-        alive = (node for node in ray.nodes() if node["Alive"])
+        with _explained():
+            alive = [node for node in ray.nodes() if node["Alive"]]
         cpus = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in alive}
         if any(cpus.values()):
             return {node: count for node, count in cpus.items() if count}

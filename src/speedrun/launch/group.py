@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from speedrun.core.errors import UserError
 from speedrun.core.files import FORMAT, newer_format, write_text
+from speedrun.core.neighbours import is_held
 from speedrun.core.types import Display, Run, Score
-from speedrun.run.folder import RunFolder, numbered
+from speedrun.run.folder import RunFolder, holding, numbered
 from speedrun.run.reading import RunReader, find_runs
 from speedrun.run.tables import Table, flatten
 
@@ -31,15 +30,10 @@ def open_group(out: Path | None, name: str, kind: str, request: Table) -> Iterat
             break
     else:
         raise UserError(f"{out} {objection}: choose another --out.")
-    try:
+    with contextlib.suppress(OSError):  # taking the lock reports it
         path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(path / _LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another process is training in {path}.") from None
-    except OSError as error:
-        raise UserError(f"Cannot write in {path}: {error.strerror}.") from None
-    with lock:
-        if not any(find_runs(path)):  # what a refused request left behind
+    with holding(path / _LOCK, path):
+        if (path / _RECORD).exists() and _differences(path, record):  # a refused request's
             (path / STUDY).unlink(missing_ok=True)
         write_text(path / _RECORD, json.dumps(record, indent=2) + "\n")
         yield path
@@ -72,14 +66,20 @@ class Board:
 
 def _objection(path: Path, record: dict[str, Any]) -> str:
     if not path.exists() or (path.is_dir() and {x.name for x in path.iterdir()} <= {_LOCK}):
-        return ""
+        return "is in use" if path.exists() and is_held(path / _LOCK) else ""
     try:
-        old = dict(json.loads((path / _RECORD).read_bytes()))
-    except (OSError, ValueError, TypeError):
+        unlike = _differences(path, record)
+    except (OSError, json.JSONDecodeError, UnicodeError, AttributeError):
         return "already exists, and is not the folder of such a group"
-    if old.get("format") != FORMAT:
-        raise newer_format(path / _RECORD, old.get("format"))
-    unlike = sorted(key for key in old.keys() | record.keys() if old.get(key) != record.get(key))
-    if unlike and any(find_runs(path)):
+    if unlike and (any(find_runs(path)) or is_held(path / _LOCK)):
         return f"holds runs with another {', '.join(x.removeprefix('settings.') for x in unlike)}"
     return ""
+
+
+def _differences(path: Path, record: dict[str, Any]) -> list[str]:
+    old = json.loads((path / _RECORD).read_bytes())
+    if old.get("format") != FORMAT:
+        raise newer_format(path / _RECORD, old.get("format"))
+    if "call" not in record:  # the folder was named
+        old.pop("call", None)
+    return sorted(key for key in old.keys() | record.keys() if old.get(key) != record.get(key))

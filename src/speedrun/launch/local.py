@@ -1,5 +1,6 @@
 """Tasks on this computer. Each slot keeps one process, which imports torch once."""
 
+import importlib
 import os
 import pickle
 import threading
@@ -9,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from speedrun.core.errors import SpeedrunError
+from speedrun.core.machine import share_memory
 from speedrun.core.neighbours import deal_cores
 from speedrun.core.processes import Worker
 from speedrun.launch.tasks import Outcome
@@ -26,7 +28,7 @@ class Processes:
         try:
             if slot not in self._workers:
                 self._workers[slot] = Worker("The training process")
-                self._workers[slot].open(_Hand, os.getpid(), self._cores_each)
+                self._workers[slot].open(_Hand, os.getpid(), self._cores_each, self.slots)
                 self._workers[slot].wait()
             self._workers[slot].ask("perform", path, packed)
             outcome: Outcome = self._workers[slot].wait()
@@ -44,8 +46,10 @@ class Processes:
 class _Hand:
     """If its parent is killed, the run saves and stops."""
 
-    def __init__(self, parent: int, cores: int) -> None:
+    def __init__(self, parent: int, cores: int, slots: int) -> None:
         deal_cores(cores)
+        share_memory(slots)
+        importlib.import_module("speedrun.run.trainer")  # off the clock of its first run
         self._path: Path | None = None
         threading.Thread(target=self._outlast, args=(parent,), daemon=True).start()
 

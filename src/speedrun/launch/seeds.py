@@ -7,6 +7,7 @@ from speedrun.core.errors import RunError, UserError
 from speedrun.core.types import Display, Run
 from speedrun.launch.group import Board, finished_run
 from speedrun.launch.tasks import Outcome, Place, Task, Work, perform_all
+from speedrun.run.folder import RunFolder
 
 
 def finish_all(
@@ -16,8 +17,8 @@ def finish_all(
     outcomes: dict[Path, Outcome] = {path: finished_run(path) for path in works}
 
     def finished(path: Path, outcome: Outcome) -> None:
-        if isinstance(outcome, UserError):  # it would be the same for all
-            raise outcome
+        if isinstance(outcome, UserError) and not RunFolder(path).looks_like_one():
+            raise outcome  # it would be the same for all
         outcomes[path] = outcome
         display.say(f"{path.name}: {describe(outcome)}")
 
@@ -37,6 +38,8 @@ def train_seeds(
 ) -> list[Run]:
     display.say(f"Training {len(seeds)} seeds in {root}, {place.slots} at a time.")
     works = {root / f"seed-{seed}": work_for(seed) for seed in seeds}
+    if done := sum(finished_run(path) is not None for path in works):
+        display.say(f"{done} of them are finished already.")
     outcomes = finish_all(works, place, Board(root, display), display)
     if left := {path.name: x for path, x in outcomes.items() if not isinstance(x, Run)}:
         name, outcome = next(iter(left.items()))

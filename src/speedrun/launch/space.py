@@ -10,7 +10,7 @@ from pydantic import StrictInt, model_validator
 from speedrun.core.errors import UserError
 from speedrun.core.settings import Settings
 from speedrun.run.own import FLAGS
-from speedrun.run.tables import Table, read_table
+from speedrun.run.tables import Table, nest, read_table
 
 
 class Range(Settings):
@@ -58,7 +58,7 @@ def _draw(trial: Trial, key: str, entry: Range | list[Any]) -> Any:
     if isinstance(entry.low, int) and isinstance(entry.high, int):
         return trial.suggest_int(key, entry.low, entry.high, log=entry.log)
     value = trial.suggest_float(key, entry.low, entry.high, log=entry.log)
-    return min(max(float(f"{value:.3g}"), entry.low), entry.high)
+    return min(max(float(f"{value:.6g}"), entry.low), entry.high)
 
 
 def _entries(table: Table, prefix: str) -> dict[str, Range | list[Any]]:
@@ -70,7 +70,7 @@ def _entries(table: Table, prefix: str) -> dict[str, Range | list[Any]]:
         elif isinstance(value, dict):
             entries |= _entries(value, f"{key}.")
         elif isinstance(value, list | tuple) and value:
-            entries[key] = list(value)
+            entries[key] = [nest({"x": choice})["x"] for choice in value]  # NumPy's as plain ones
         else:
             raise UserError(
                 f"In a search space, {key} must be a list of choices, or a range such as"

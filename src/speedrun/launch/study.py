@@ -19,6 +19,7 @@ from speedrun.run.tables import Table
 
 _TRIAL_SEEDS, _CHECK_SEEDS = 1_000_000, 1000  # added to the study's own seed
 _FINALISTS, _CHECKS = 3, 3
+_MOST_FAILURES = 4
 _UNPRUNED = 5  # trials, which are also drawn at random
 
 
@@ -38,6 +39,7 @@ class Study:
         self._going: dict[Path, optuna.Trial] = {}
         self._reported: dict[Path, int] = {}
         self._pruned: set[Path] = set()
+        self._failures = 0
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         address = sqlalchemy.URL.create("sqlite", database=str(root / STUDY)).render_as_string()
         try:
@@ -119,8 +121,13 @@ class Study:
             raise outcome  # the fault is not with this trial's draw
         self._report(path)
         trial = self._going.pop(path)
+        self._failures = (self._failures + 1) * isinstance(outcome, Exception)
         if isinstance(outcome, Run):
             self._study.tell(trial, outcome.score.mean)
+        elif outcome is None and path not in self._pruned:
+            raise KeyboardInterrupt  # someone has stopped it, and it goes on next time
+        elif outcome and self._failures >= _MOST_FAILURES:
+            raise RunError(f"{_MOST_FAILURES} trials in a row have failed. {path.name}: {outcome}")
         else:
             self._study.tell(trial, state=TrialState.FAIL if outcome else TrialState.PRUNED)
         words = " ".join(f"{key}={value}" for key, value in trial.user_attrs["settings"].items())

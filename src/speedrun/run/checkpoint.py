@@ -8,6 +8,7 @@ from pathlib import Path
 from speedrun.core.errors import UserError, one_line
 from speedrun.core.state import Ring, Stateful, capture, restore, rings
 from speedrun.run.files import Damaged, read_tensors, write_tensors
+from speedrun.run.folder import CHECKPOINT_FILES
 
 Pieces = dict[str, list[list[int]]]
 """For each ring, the first and the end row of each of its files."""
@@ -34,8 +35,9 @@ class Checkpoint:
         write_tensors(self.newest, "checkpoint", tensors, values | {"pieces": pieces})
         needed = {self.newest, self.previous, *self._files(self._pieces), *self._files(pieces)}
         self._pieces, self._newest_is_sound = pieces, True
-        patterns = ("*.safetensors", ".*.part", ".tmp??????")  # kills leave the last two behind
-        for file in {path for pattern in patterns for path in self._folder.glob(pattern)} - needed:
+        for file in {
+            path for kind in CHECKPOINT_FILES for path in self._folder.glob(kind)
+        } - needed:
             file.unlink()
 
     def load(self, part: Stateful) -> str | None:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from speedrun.run.checkpoint import Checkpoint
 
 
+CHECKPOINT_FILES = ("*.safetensors", ".*.part", ".tmp??????")  # kills leave the last two behind
 _READY = Path(__file__).parents[1] / "agents"
 _LIBRARIES = ("speedrun-rl", "torch", "gymnasium", "ale-py", "numpy", "numba")
 
@@ -85,7 +86,7 @@ class RunFolder:
         named = [self.summary, self.pictures, self.curve, self.best, self.last, self.config]
         found = [self.stop, *(log.path for log in self.logs), *named, self._lock]
         for folder, patterns in (
-            (self.checkpoints, ("*.safetensors", ".*.part", ".tmp??????")),
+            (self.checkpoints, CHECKPOINT_FILES),
             (self.tensorboard, ("*.speedrun",)),
             (self.videos, ("step-*.mp4",)),
         ):
@@ -93,9 +94,9 @@ class RunFolder:
         return [path for path in found if os.path.lexists(path)]
 
     def looks_like_one(self) -> bool:
-        """Broken runs do too. A config.toml alone may be any program's."""
-        signs = (self.config, self.metrics.path, self.checkpoints, self.best, self.last)
-        return sum(map(os.path.exists, signs)) >= 2
+        """Broken runs do too. A config.toml and a metrics.jsonl may be any program's."""
+        ours = sum(map(os.path.exists, (self._lock, self.best, self.last)))
+        return ours > 0 and ours + sum(map(os.path.exists, (self.config, self.metrics.path))) > 1
 
     def delete(self) -> None:
         with self.locked():
@@ -146,13 +147,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        try:
-            lock = filelock.FileLock(self._lock).acquire(timeout=0.3)  # `is_locked` takes it too
-        except filelock.Timeout:
-            raise UserError(f"Another process is training in {self.path}.") from None
-        except OSError as error:
-            raise UserError(f"Cannot write in {self.path}: {error.strerror}.") from None
-        with lock:
+        with holding(self._lock, self.path):
             self.stop.unlink(missing_ok=True)
             yield
 
@@ -163,6 +158,16 @@ class RunFolder:
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         document = {"format": FORMAT, **summary, "versions": versions}
         write_text(self.summary, json.dumps(document, indent=2) + "\n")
+
+
+def holding(lock: Path, folder: Path) -> contextlib.AbstractContextManager[object]:
+    """The right to train in a folder. It waits a little, since those who look take the lock too."""
+    try:
+        return filelock.FileLock(lock).acquire(timeout=0.3)
+    except filelock.Timeout:
+        raise UserError(f"Another process is training in {folder}.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write in {folder}: {error.strerror}.") from None
 
 
 def numbered(parent: Path, target: str, kind: str = "") -> Iterator[Path]:

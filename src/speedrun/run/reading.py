@@ -26,7 +26,7 @@ def number(value: object) -> float | None:
 
 
 def parse(text: bytes) -> Line | None:
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         line = json.loads(text)
         if isinstance(line, dict) and number(line.get("steps")) is not None:
             return line
@@ -153,7 +153,7 @@ class RunReader:
         lines = self.metrics.training.lines(20)
         then = lines[0] if len(lines) > 1 and self.state == "running" else {"steps": 0}
         seconds = self.seconds - (number(then.get("seconds")) or 0)
-        return (self.steps - then["steps"]) / seconds if seconds > 0 else None
+        return (self.steps - then["steps"]) / seconds if seconds > 1e-6 else None
 
     @property
     def done(self) -> float:
@@ -192,7 +192,7 @@ class RunReader:
         return ""
 
 
-def find_runs(root: Path, depth: int = 3) -> Iterator[Path]:
+def find_runs(root: Path, depth: int = 4) -> Iterator[Path]:
     """The run folders in and under `root`. Links are not followed, so all are inside it."""
     if RunFolder(root).looks_like_one():
         yield root

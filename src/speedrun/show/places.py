@@ -7,6 +7,8 @@ import numpy as np
 from speedrun.show.charts import Figure, Figures, figure, trace
 from speedrun.show.series import COLORS, INK
 
+WATCHED_STEPS = 2000
+"""Of an episode in the page or in a report."""
 _HIDDEN = {"visible": False}
 _CELL = 8  # pixels
 _ROAD = 40 / 6  # half of its width

@@ -27,7 +27,7 @@ def room_figures(run: RunReader) -> Figures:
     run.events.update()
     games, rooms, highs = (run.events.by_kind.get(x, []) for x in ("game", "rooms", "highscore"))
     figures: Figures = {}
-    with contextlib.suppress(KeyError, TypeError, ValueError):  # damaged records
+    with contextlib.suppress(LookupError, TypeError, ValueError, OverflowError):  # damaged records
         if rooms:
             figures["The pyramid: steps and deaths in each room"] = _pyramid(rooms)
         if games:
@@ -48,7 +48,8 @@ def room_figures(run: RunReader) -> Figures:
         for title, (points, divisors) in plots.items():
             if points:
                 figures[title] = _stretches(points, edges, divisors)
-    return figures | _count_images(run)
+        figures |= _count_images(run)
+    return figures
 
 
 def _by_room(events: Sequence[Line], name: str) -> Points:

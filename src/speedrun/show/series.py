@@ -45,5 +45,5 @@ def short(value: float | None) -> str:
     if value is None:
         return "-"
     if abs(value) >= 1e6:
-        return f"{value / 1e6:.3g}M"
+        return f"{value / 1e6:.3g}M" if abs(value) < 9.99e8 else f"{value:.3g}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

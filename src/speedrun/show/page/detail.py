@@ -10,8 +10,8 @@ from speedrun.core.errors import SpeedrunError
 from speedrun.show.charts import Figures
 from speedrun.show.curves import facts, run_figures
 from speedrun.show.page.parts import axis_choice, badge, cards, redraw
-from speedrun.show.page.shelf import WATCHED_STEPS, Shelf
-from speedrun.show.places import play_figures
+from speedrun.show.page.shelf import Shelf
+from speedrun.show.places import WATCHED_STEPS, play_figures
 from speedrun.show.pyramid import room_figures
 from speedrun.show.series import Axis
 
@@ -71,6 +71,7 @@ def wire(app: Dash, shelf: Shelf) -> None:
         name,
         State("drawn", "data"),
         State({"figure": "run", "number": ALL}, "id"),
+        running=[(Output("tick", "disabled"), True, False)],  # a new tick would discard the result
     )
     def draw(_: int, axis: Axis, name: str, drawn: Any, graphs: list[Any]) -> Any:
         def figures() -> Figures:

@@ -9,8 +9,9 @@ import gymnasium
 from speedrun.core.errors import UserError
 from speedrun.envs.source import names_code, register_atari
 from speedrun.run.cookbook import recipe_files
+from speedrun.run.own import FLAGS
 
-ALGOS = ("ppo", "dqn", "a2c", "a3c", "reinforce", "route")
+ALGOS = ("ppo", "dqn", "a2c", "a3c", "reinforce", "route")  # importing them would bring torch
 FIELDS = {
     "network.hidden": ("Layer sizes", "64, 64"),
     "gamma": ("Discount", "0.99"),
@@ -21,10 +22,7 @@ FIELDS = {
     "seed": ("Seed", "0"),
 }
 """Each setting's label, and an example."""
-_REACHING_OUT = (
-    *("algo", "network.encoder", "start_from"),
-    *("env.id", "env.kwargs", "eval.env", "eval.kwargs"),
-)
+_REACHING_OUT = (*FLAGS, "start_from", "env.kwargs", "eval.kwargs")
 
 
 @cache

@@ -85,6 +85,7 @@ def wire(app: Dash, shelf: Shelf) -> None:
         Input("overlay-axis", "value"),
         State("overlay-drawn", "data"),
         State({"figure": "overlay", "number": ALL}, "id"),
+        running=[(Output("home-tick", "disabled"), True, False)],  # a new tick would discard it
     )
     def overlay(_: int, chosen: list[str] | None, axis: Axis, drawn: Any, graphs: list[Any]) -> Any:
         with shelf.lock:

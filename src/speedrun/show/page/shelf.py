@@ -17,8 +17,7 @@ import psutil
 from speedrun.core.errors import UserError
 from speedrun.run.folder import RunFolder, numbered
 from speedrun.run.reading import RunReader, find_runs
-
-WATCHED_STEPS = 2000
+from speedrun.show.places import WATCHED_STEPS
 
 
 class Command:
@@ -104,6 +103,10 @@ class Shelf:
         if run.state == "finished" and not steps:
             raise UserError("This run is finished. To extend it, give a new total of steps.")
         folder = run.folder
+        if run.config.get("start_from") and not any(folder.checkpoints.glob("*.safetensors")):
+            raise UserError(
+                "This run would start over from another file: resume it by the command."
+            )
         command = Command("resume", folder.path, *[f"--steps={steps}"] * bool(steps))
         self._training[folder.path] = command
         while command.busy and not folder.is_locked():
@@ -159,6 +162,6 @@ class Shelf:
 
     def _stays_inside(self, path: Path) -> bool:
         try:
-            return not any(entry.is_symlink() for entry in path.iterdir())
+            return not any(entry.is_symlink() for kind in ("*", "*/*") for entry in path.glob(kind))
         except OSError:
             return False
