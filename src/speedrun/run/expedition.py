@@ -20,13 +20,14 @@ from speedrun.run.rooms import RoomLog
 from speedrun.run.settings import RunSettings
 
 _WALKS = 16
+_REST = 3  # times the length of a search that has given no better route, before the next
 _STEPS_TO_LEARN_ONE = 2000  # of a run, for each step of its route
 
 
 class Expedition(Collector):
     """Its episodes are pieces of games, so its records hold no scores."""
 
-    saved = ("search", "rooms", "loop", "search_until", "route_score", "steps")
+    saved = ("search", "rooms", "loop", "search_until", "search_from", "route_score", "steps")
 
     def __init__(
         self,
@@ -72,6 +73,8 @@ class Expedition(Collector):
         self.loop = Loop(learner, self.course, interface, seeds, int(run.threads))
         self.search_until: float | None = settings.search.first
         """While searching, the share of the run at which that ends."""
+        self.search_from = 0.0
+        """The share before which no search starts."""
         self.route_score, self.steps = 0.0, 0
 
     @property
@@ -94,7 +97,8 @@ class Expedition(Collector):
             mastery = record.figures["mastery"] = self.course.syllabus.mastery
             record.figures["route_score"] = self.route_score
             record.figures["route_steps"] = len(self.course.route.actions)
-            if mastery >= settings.mastery and done < settings.until and settings.later:
+            due = self.search_from <= done < settings.until
+            if mastery >= settings.mastery and due and settings.later:
                 self.search_until = done + settings.later
         return record
 
@@ -120,6 +124,8 @@ class Expedition(Collector):
             self.course.adopt(Route.trace(path, self.search.root, self._tracer, self._cells))
             self.loop.start()
             self._learner.forget()
+        else:
+            self.search_from = done + _REST * self._learner.settings.search.later
         self.search_until = None
 
 
