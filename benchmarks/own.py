@@ -49,7 +49,7 @@ def recurrent(folder: Path) -> None:
     for lstm in (True, False):
         for seed in range(3):
             run, score = anonymous(
-                folder, memory_task, 200, seed=seed, settings={"recurrent": lstm}
+                folder, memory_task, 200, seed=seed, until=0.9, settings={"recurrent": lstm}
             )
             name, share = "recurrent" if lstm else "feed-forward", score.figures["info.is_success"]
             row(name, seed, f"{run.steps:,}", run.seconds, f"{share:.1%}")

@@ -74,6 +74,8 @@ class Perceptron(nn.Module):
             self.layers.append(Dense(self.size, width, settings.init))
             self.norms.append(nn.LayerNorm(width) if settings.layer_norm else nn.Identity())
             self.size = width
+        if settings.layer_norm and settings.hidden and 0 < settings.steady_inputs < inputs:
+            next(self.layers.parameters()).data *= inputs / settings.steady_inputs
         self._activation = _ACTIVATIONS[settings.activation]
 
     def forward(self, x: Tensor) -> Tensor:

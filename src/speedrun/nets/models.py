@@ -55,7 +55,7 @@ class Model(nn.Module):
         self.extra = VectorInput(extra.measured, 1, network.normalize) if extra else None
         self._encoded_size = self.convolutions.size + (extra.shape[0] if extra else 0)
         self.hidden = Perceptron(self._encoded_size, network)
-        self.lstm = LSTM(self.hidden.size) if plan.recurrent else None
+        self.lstm = LSTM(self.hidden.size, network.init != "torch") if plan.recurrent else None
         self.memory_size = 2 * self.hidden.size * plan.recurrent
         self.register_buffer("unit", torch.ones(()))
         self.register_buffer("has_unit", torch.zeros(()))

@@ -9,12 +9,14 @@ from speedrun.nets.view import View
 class LSTM(nn.Module):
     """As wide as its input. It has one bias vector, and its forget gates start open."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, spread: bool = False) -> None:
+        """With `spread`, its cells start out remembering for 2 to 31 steps (Tallec and Ollivier,
+        2018), and else all for about 4."""
         super().__init__()
         weight = nn.init.xavier_uniform_(torch.empty(2 * size, 4 * size))
         self.from_input, self.from_output = (nn.Parameter(x.clone()) for x in weight.chunk(2))
         self.bias = nn.Parameter(torch.zeros(4 * size))
-        self.bias.data[:size] = 1
+        self.bias.data[:size] = torch.linspace(1, 30, size).log() if spread else 1
         self.size = size
 
     def forward(self, x: Tensor, view: View) -> Tensor:

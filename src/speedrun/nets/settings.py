@@ -22,6 +22,12 @@ class NetworkSettings(Settings):
         "Your own module in place of the convolutions, as `file.py:Name`: see own-environment.md.",
     )
     layer_norm: bool = setting(False, "Normalise each dense layer before its activation.")
+    steady_inputs: int = setting(
+        0,
+        "With layer_norm, a first layer with more inputs than this (if not 0) starts larger in"
+        " proportion, so that updates disturb it less.",
+        ge=0,
+    )
     normalize: bool = setting(
         True, "Centre and scale observations by running statistics; if off, pixels are over 255."
     )
