@@ -78,13 +78,13 @@ def montezuma(folder: Path) -> None:
 def private_eye(folder: Path) -> None:
     header("Learner", "Steps", "Route", "Mean of 50 games", "Std", "Worst", "Best")
     for algo in ("route", "ppo"):
-        games(algo, train(folder, "ALE/PrivateEye-v5", "--algo", algo, "--minutes", 6))
+        games(algo, train(folder, "ALE/PrivateEye-v5", "--algo", algo, "--minutes", 5))
 
 
 def published(folder: Path) -> None:
     """The learning rate falls as it does over the first steps of the whole recipe."""
     off = ["--set", "bonus.kind=none", "--set", "highscore.history=0"]
-    for steps, more in ((10_000_000, []), (3_000_000, off)):
+    for steps, more in ((2_000_000, []), (3_000_000, off)):
         rate = ["--set", f"final_rate_share={1 - steps / 200e6}"]
         curve(Path(train(folder, "montezuma-a3c", "--steps", steps, *rate, *more)["run"]))
 
@@ -96,7 +96,7 @@ def curve(run: Path) -> None:
         metrics(run, "updates")[-1],
     )
     header("Steps", "Games with the key so far", "In the last 100", "Their mean", "Rooms so far")
-    for steps in [*range(10**6, last["steps"] - 10**5, 10**6), last["steps"]]:
+    for steps in [*range(250_000, last["steps"] - 10**5, 250_000), last["steps"]]:
         so_far = [game for game in played if game["steps"] <= steps]
         keys, rooms = (
             [game["score"] > 0 for game in so_far],

@@ -18,7 +18,7 @@ AGENTS = {
     "cartpole": ("--until 475", 100),
     "pong": ("--seed 1 --until 18", 30),
     "carracing": ("--minutes 3", 30),
-    "montezuma": ("--minutes 30", 50),
+    "montezuma": ("--minutes 30", 20),
 }
 
 
