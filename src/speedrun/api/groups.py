@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -98,7 +99,8 @@ def tune(
         write_text(file, tomli_w.dumps(nest(kept)))
         for x in candidates:
             display.say(f"{x.name}: {x.mean:.5g}, from {', '.join(f'{s:.5g}' for s in x.scores)}")
-        display.say(f"{candidates[0].name} wins. Train with it by adding: --config {file}")
+        flag = f"--config {shlex.quote(str(file))}"
+        display.say(f"{candidates[0].name} wins. Train with it by adding: {flag}")
     return Tuning(root, file, candidates)
 
 

@@ -20,7 +20,7 @@ from speedrun.core.imports import UserCode, name_of, names_a_file
 from speedrun.core.neighbours import announced, fair_cores
 from speedrun.core.types import Display, Run
 from speedrun.envs.source import Source, Target
-from speedrun.launch.group import open_group
+from speedrun.launch.group import finished_run, open_group
 from speedrun.launch.local import Processes
 from speedrun.launch.tasks import Place, Work
 from speedrun.run import cookbook
@@ -77,6 +77,8 @@ class Request:
         for _ in range(100):  # a run of a killed group may still be saving
             if folder.is_locked():
                 time.sleep(0.1)
+        if run := finished_run(path):  # or have finished by itself
+            return run
         if folder.config.exists():
             return go_on(path, OwnCode(self.flags).again(self.target), quiet=True)
         if folder.checkpoints.exists() and not folder.looks_like_one():

@@ -57,7 +57,10 @@ class Board:
         self._readers: dict[Path, RunReader] = {}
 
     def reader(self, path: Path) -> RunReader:
-        return self._readers.setdefault(path, RunReader(path, path.name)).update()
+        return self._readers.setdefault(path, RunReader(path, self.name(path))).update()
+
+    def name(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()
 
     def show(self, going: list[Path]) -> None:
         runs = map(self.reader, going)

@@ -20,7 +20,7 @@ def finish_all(
         if isinstance(outcome, UserError) and not RunFolder(path).looks_like_one():
             raise outcome  # it would be the same for all
         outcomes[path] = outcome
-        display.say(f"{path.name}: {describe(outcome)}")
+        display.say(f"{board.name(path)}: {describe(outcome)}")
 
     tasks = [Task(path, work) for path, work in works.items() if not outcomes[path]]
     perform_all(iter(tasks), place, finished, board.show)
