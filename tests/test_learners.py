@@ -160,7 +160,14 @@ def test_masks_are_obeyed_and_the_best_allowed_action_is_learned(learn, algo):
 
 @pytest.mark.parametrize(("recurrent", "success"), [(True, 1), (False, approx(0.5, abs=0.2))])
 def test_only_a_recurrent_agent_remembers_and_it_obeys_masks(learn, recurrent, success):
-    run = learn(Recall, recurrent=recurrent, sequence=8, steps=8000, **{"eval.final_episodes": 60})
+    run = learn(
+        Recall,
+        recurrent=recurrent,
+        sequence=8,
+        steps=12000,
+        learning_rate=1e-3,
+        **{"eval.final_episodes": 60},
+    )
     assert run.score.figures["info.is_success"] == run.score.mean == success
     agent, answers = speedrun.load(run), []
     for cue in (0, 1):

@@ -156,8 +156,8 @@ def test_frame_cells_need_nothing_of_the_game(train):
         "eval.max_steps": 5,
         "log_every": 500,
     }
-    run = train("ALE/MsPacman-v5", settings, algo="route", steps=2000)
+    run = train("ALE/MsPacman-v5", settings, algo="route", steps=3200)
     lines = metrics(run.path)
-    assert lines[1]["cells"] > 1 and lines[-2]["route_score"] > 0
+    assert lines[3]["cells"] > 5 and lines[-2]["route_score"] > 0
     assert not any("score" in line for line in lines)
     assert json.loads((run.path / "summary.json").read_text())["updates"] > 0

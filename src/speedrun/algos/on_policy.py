@@ -142,12 +142,8 @@ class OnPolicy(Learner):
                 break
             figures["loss"] = self.descend(loss, done)
         figures |= numbers(parts)
-        chosen = self.rng.permutation(len(rollout.decisions))[:_CHECKED]
-        view, samples = (
-            rollout.view(rollout.decisions[chosen]),
-            samples.pick(self.timeline.tensor(chosen)),
-        )
-        return figures | self._check(view, samples, before)
+        view, chosen = self._checked(rollout)
+        return figures | self._check(view, samples.pick(self.timeline.tensor(chosen)), before)
 
     def loss(self, view: View, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         """What to minimise, and figures to report."""
@@ -178,6 +174,15 @@ class OnPolicy(Learner):
         else:
             for chosen in self.minibatches(len(rollout.decisions)):
                 yield rollout.view(rollout.decisions[chosen]), chosen
+
+    def _checked(self, rollout: Rollout) -> tuple[View, Array]:
+        """A sample like those. Stored memories would hide a change in what is remembered."""
+        if self.settings.recurrent:
+            length = self.settings.sequence
+            firsts = self.rng.permutation(rollout.stretches(length))
+            return rollout.sequences(firsts[: 1 + _CHECKED // length], length)
+        chosen = self.rng.permutation(len(rollout.decisions))[:_CHECKED]
+        return rollout.view(rollout.decisions[chosen]), chosen
 
     @torch.no_grad()
     def _check(self, view: View, samples: Samples, before: Tensor) -> dict[str, float]:

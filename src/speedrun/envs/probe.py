@@ -25,7 +25,8 @@ def probe(source: Source, interface: Interface) -> StepCost:
     action = actions.zeros(1)
     wall: list[float] = []
     processor: list[float] = []
-    with closing(Pool(dataclasses.replace(source, hire=None), interface, 1)) as pool:
+    here = dataclasses.replace(source, hire=None) if source.hire else source
+    with closing(Pool(here, interface, 1)) as pool:
         step = pool.start(Schedule(EpisodeSeeds("train", 0)))
         while len(wall) < 3 or (len(wall) < 21 and sum(wall) < 0.1):
             if step.allowed is not None:

@@ -17,6 +17,7 @@ from speedrun.explore.cells import Cells, lost_life
 from speedrun.explore.leads import LONGEST_LEAD, Leads
 
 _SURVIVAL = 6  # steps that a find must outlive, or the archive would fill with doomed states
+_FEW_CELLS, _OPENING = 8, 300  # entries; steps
 _LOOKS, _LONGEST_WAIT = 32, 32  # cells that are asked for a lead; steps before taking it
 _Side = Annotated[int, Field(ge=1, le=32)]
 
@@ -136,6 +137,8 @@ class Search(Stateful):
         s, archive = self._settings, self.archive
         cells, places = (column.tolist() for column in self._cells.coarse(step))
         found = []
+        # Many games open with a pause, in which nothing can be found.
+        patience = s.patience if len(archive) > _FEW_CELLS else _OPENING
         for row, walk in enumerate(self._walks):
             assert walk is not None
             if over[row]:
@@ -154,7 +157,7 @@ class Search(Stateful):
                 if gain := archive.gain(cell, walk.score, len(walk.path)):
                     found.append((row, walk))
                     walk.idle *= gain < 2
-            if walk.idle >= s.patience and not walk.finds and not (found and found[-1][0] == row):
+            if walk.idle >= patience and not walk.finds and not (found and found[-1][0] == row):
                 self._walks[row] = None
         snapshots = self._envs.snapshots([row for row, _ in found])
         for row, walk in found:
