@@ -17,7 +17,6 @@ from speedrun.explore.cells import Cells, lost_life
 from speedrun.explore.leads import LONGEST_LEAD, Leads
 
 _SURVIVAL = 6  # steps that a find must outlive, or the archive would fill with doomed states
-_FEW_CELLS, _OPENING = 8, 300  # entries; steps
 _LOOKS, _LONGEST_WAIT = 32, 32  # cells that are asked for a lead; steps before taking it
 _Side = Annotated[int, Field(ge=1, le=32)]
 
@@ -36,10 +35,10 @@ class SearchSettings(Settings):
         0.1, "Chance of finishing the route on one life at which the search goes on.", ge=0, le=1
     )
     until: float = setting(0.5, "Share of the run after which no search starts.", ge=0, le=1)
-    patience: int = setting(30, "Random steps without a find before a new cell is picked.", ge=1)
-    repeat: float = setting(0.9, "Chance that random play keeps its last action.", ge=0, lt=1)
+    patience: int = setting(100, "Random steps without a find before a new cell is picked.", ge=1)
+    repeat: float = setting(0.95, "Chance that random play keeps its last action.", ge=0, lt=1)
     leads: float = setting(
-        0.4, "Share of walks that begin with actions that once led on from their place.", ge=0, le=1
+        0.0, "Share of walks that begin with actions that once led on from their place.", ge=0, le=1
     )
     capacity: int = setting(30_000, "Most entries in the archive.", ge=2, le=10**6)
     longest: int = setting(10_000, "Most steps in a route.", ge=1, le=10**5)
@@ -137,8 +136,6 @@ class Search(Stateful):
         s, archive = self._settings, self.archive
         cells, places = (column.tolist() for column in self._cells.coarse(step))
         found = []
-        # Many games open with a pause, in which nothing can be found.
-        patience = s.patience if len(archive) > _FEW_CELLS else _OPENING
         for row, walk in enumerate(self._walks):
             assert walk is not None
             if over[row]:
@@ -157,7 +154,7 @@ class Search(Stateful):
                 if gain := archive.gain(cell, walk.score, len(walk.path)):
                     found.append((row, walk))
                     walk.idle *= gain < 2
-            if walk.idle >= patience and not walk.finds and not (found and found[-1][0] == row):
+            if walk.idle >= s.patience and not walk.finds and not (found and found[-1][0] == row):
                 self._walks[row] = None
         snapshots = self._envs.snapshots([row for row, _ in found])
         for row, walk in found:
