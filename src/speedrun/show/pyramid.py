@@ -13,7 +13,7 @@ from speedrun.core.types import Array
 from speedrun.run.reading import Line, RunReader
 from speedrun.show.charts import Figure, Figures, figure, trace
 from speedrun.show.drawing import data_uri
-from speedrun.show.series import COLORS
+from speedrun.show.series import COLORS, INK
 
 _FLOORS = (range(3), range(3, 8), range(8, 15), range(15, 24))
 _STRETCHES, _MOST_POINTS = 100, 3000
@@ -122,7 +122,7 @@ def _pyramid(events: Sequence[Line]) -> Figure:
     }
     hidden = {"visible": False}
     return figure(
-        [data | {"xgap": 3, "ygap": 3}],
+        [data | {"xgap": 3, "ygap": 3, "textfont": {"size": 11, "color": INK}}],
         xaxis=hidden,
         yaxis=hidden | {"autorange": "reversed"},
         height=300,
