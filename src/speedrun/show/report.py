@@ -24,7 +24,8 @@ def report_html(run: RunReader, note: str, played: tuple[bytes, dict[str, Any]] 
     body += f'<h2>Play</h2><p class="note">{html.escape(note)}</p>' * bool(note)
     if played:
         source = "data:video/mp4;base64," + base64.b64encode(played[0]).decode()
-        body += f'<video controls autoplay loop muted src="{source}"></video>{html_of(play_figures(played[1]))}'
+        body += f'<video controls autoplay loop muted src="{source}"></video>'
+        body += html_of(play_figures(played[1]))
     settings = html.escape(run.folder.config.read_text("utf-8-sig"))
     return document(
         run.name, f"{body}<details><summary>Settings</summary><pre>{settings}</pre></details>"
