@@ -18,7 +18,7 @@ def anonymous(
     folder: Path, factory: Any, episodes: int, **options: Any
 ) -> tuple[speedrun.Run, speedrun.Score]:
     run = speedrun.train(factory, out=tempfile.mkdtemp(dir=folder), quiet=True, **options)
-    return run, speedrun.evaluate(run, env=factory, episodes=episodes)
+    return run, speedrun.evaluate(run, env=factory, episodes=episodes, seed=options["seed"])
 
 
 def defaults(folder: Path) -> None:
@@ -47,7 +47,7 @@ def memory_task() -> gymnasium.Env:
 def recurrent(folder: Path) -> None:
     header("Network", "Seed", "Steps", "Seconds", "Success in 200 episodes")
     for lstm in (True, False):
-        for seed in range(3):
+        for seed in range(10, 13):  # the defaults were chosen on 0 to 2
             run, score = anonymous(
                 folder, memory_task, 200, seed=seed, until=0.9, settings={"recurrent": lstm}
             )

@@ -75,6 +75,9 @@ class AtariSimulator(Simulator):
         described = self._ale.getRAM()[self._bytes].tolist() if len(self._bytes) else _UNKNOWN
         out.facts[row] = (self._ale.lives(), *described)
 
+    def ram(self) -> Array:
+        return np.asarray(self._ale.getRAM())
+
     def get_state(self) -> list[Any]:
         return [self.snapshot(), self._rng.bit_generator.state, self._owed_reward]
 

@@ -67,6 +67,11 @@ class Pool:
         """Of Atari rows, between a `receive` and the next `send`."""
         return self._call("snapshots", rows) if rows else {}
 
+    def rams(self) -> Array:
+        """The same, of all rows: [size, 128]."""
+        rams = self._call("rams")
+        return np.stack([np.frombuffer(rams[row], np.uint8) for row in range(self.size)])
+
     def _call(self, method: str, *arguments: Any) -> dict[int, Any]:
         self._team.ask(method, *arguments)
         return self._team.wait()

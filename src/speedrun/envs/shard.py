@@ -60,6 +60,10 @@ class Shard:
         own = filter(self._names.__contains__, numbers)
         return {number: rows.atari(self._names.index(number)).snapshot() for number in own}
 
+    def rams(self) -> dict[int, bytes]:
+        rows = cast(SimulatorRows, self._rows)
+        return {number: rows.atari(row).ram().tobytes() for row, number in enumerate(self._names)}
+
     def get_states(self) -> dict[int, dict[str, Any]]:
         return {
             number: {

@@ -5,6 +5,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from speedrun.core.types import Array, Step
+from speedrun.envs.pool import Pool
 
 # Rows of small numbers become one number each, as a sum with these weights. So a cell less its
 # place is a number for what the player carries.
@@ -28,8 +29,8 @@ class Cells(Protocol):
     def coarse(self, step: Step) -> tuple[Array, Array]:
         """For the search: the cell, and the place that it is in."""
 
-    def fine(self, step: Step) -> tuple[Array, Array]:
-        """For following a route: a zone that must be the route's, and a point to be near."""
+    def fine(self, step: Step, envs: Pool) -> tuple[Array, Array]:
+        """For following a route: numbers of which one may tell the scene, and a point to be near."""
 
     def tolerances(self, points: Array) -> tuple[float, float]:
         """For a route through these: the most that a match may be off, and beyond the nearest."""
@@ -41,10 +42,10 @@ class RamCells:
         place = (f["level"], f["room"], f["x"] // 8, f["y"] // 16)
         return _digest(*place, f["inventory"]), _digest(*place)
 
-    def fine(self, step: Step) -> tuple[Array, Array]:
+    def fine(self, step: Step, envs: Pool) -> tuple[Array, Array]:
         f = step.facts
         point = np.column_stack([f["x"], f["y"]]).astype(np.float32)
-        return _digest(f["level"], f["room"], f["inventory"]), point
+        return _digest(f["level"], f["room"], f["inventory"])[:, None], point
 
     def tolerances(self, points: Array) -> tuple[float, float]:
         return 7.0, 7.0
@@ -67,17 +68,25 @@ class FrameCells:
         cell = _frame_cells(step.observation, self.levels)
         return cell, cell
 
-    def fine(self, step: Step) -> tuple[Array, Array]:
+    def fine(self, step: Step, envs: Pool) -> tuple[Array, Array]:
+        """Two scenes may look the same, so the RAM has a say. The zero is for a game with one."""
         frames = step.observation[:, -1]
         count, height, width = len(frames), frames.shape[1] // 4, frames.shape[2] // 4
         rows = frames[:, : 4 * height, : 4 * width].reshape(count, height, 4, -1).sum(2, np.float32)
         point = sum(rows[:, :, column::4] for column in range(4))
-        return np.zeros(count, np.int64), np.reshape(point, (count, -1)) / 16
+        return np.pad(envs.rams(), ((0, 0), (1, 0))), np.reshape(point, (count, -1)) / 16
 
     def tolerances(self, points: Array) -> tuple[float, float]:
         apart = min(10, len(points) - 1)
         reach = float(np.median(np.abs(points[apart:] - points[:-apart]).sum(1))) + 1
         return reach, reach / 10
+
+
+def scene_column(numbers: Array, points: Array) -> int:
+    """Of the numbers along a route, the one that changes when the point leaps, and seldom else."""
+    moves = np.abs(np.diff(points, axis=0, append=points[-1:])).sum(1)
+    leaps = np.maximum(moves[:-1], moves[1:])  # the picture may be a step behind
+    return int(np.argmax((leaps - 2 * np.median(leaps)) @ (numbers[1:] != numbers[:-1])))
 
 
 def lost_life(before: Array, after: Array) -> Array:

@@ -127,8 +127,9 @@ class Course:
         self._facts["lives"][self._first] = 0
         over, died = step.terminated | step.truncated, lost_life(self._facts, step.facts)
         lives, self._facts = self._facts["lives"], step.facts.copy()
-        self.score += step.reward
-        marks = (*self._cells.fine(step), self.score)
+        self.score += step.reward.clip(0)
+        numbers, point = self._cells.fine(step, self._envs)
+        marks = (numbers[:, self.route.column], point, self.score)
         self.index = self._later[np.where(died, before, self.route.follow(before, *marks))]
         self.idle = np.where((self.index > before) | ~self._acted, 0, self.idle + 1)
         on_route = self.index < len(self.route.actions)

@@ -8,7 +8,7 @@ from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.types import Array
 from speedrun.envs.batch import Schedule
 from speedrun.envs.pool import Pool
-from speedrun.explore.cells import Cells
+from speedrun.explore.cells import Cells, scene_column
 
 STRIDE = 4
 """Steps in a section of a route. Each section begins with a snapshot."""
@@ -23,8 +23,12 @@ class Route(NamedTuple):
     actions: bytes
     snapshots: list[bytes]
     zone: Array
+    """A player must be in the same."""
     point: Array
     score: Array
+    """Without penalties, which a player may well avoid."""
+    column: int
+    """Which of the numbers that `Cells.fine` gives is the zone."""
     reach: float
     slack: float
 
@@ -32,19 +36,21 @@ class Route(NamedTuple):
     def trace(cls, path: bytes, root: bytes, envs: Pool, cells: Cells) -> Self:
         """`envs` is one game without sticky actions. `path` starts at the snapshot `root`."""
         marks, rewards, snapshots = (
-            [cells.fine(envs.start(Schedule(EpisodeSeeds("train", 0))))],
+            [cells.fine(envs.start(Schedule(EpisodeSeeds("train", 0))), envs)],
             [0.0],
             [root],
         )
         for done, action in enumerate(path, 1):
             envs.send(np.array([[action]]), {0: root} if done == 1 else None)
             step = envs.receive()
-            marks.append(cells.fine(step))
-            rewards.append(step.reward.item())
+            marks.append(cells.fine(step, envs))
+            rewards.append(max(step.reward.item(), 0))
             if done % STRIDE == 0 and done < len(path):
                 snapshots.append(envs.snapshots([0])[0])
-        zone, point = (np.concatenate(column) for column in zip(*marks, strict=True))
-        return cls(path, snapshots, zone, point, np.cumsum(rewards), *cells.tolerances(point))
+        numbers, point = (np.concatenate(column) for column in zip(*marks, strict=True))
+        column, score = scene_column(numbers, point), np.cumsum(rewards)
+        zone = numbers[:, column].astype(np.int64)
+        return cls(path, snapshots, zone, point, score, column, *cells.tolerances(point))
 
     def follow(self, index: Array, zone: Array, point: Array, score: Array) -> Array:
         """How far along each player now is, having been at `index`. It never goes back."""
@@ -69,7 +75,7 @@ class Route(NamedTuple):
         for i in range(len(later)):
             rest = np.arange(i, min(i + _LONGEST_LOOP, len(later)))
             marks = (column[i : i + 1] for column in (self.zone, self.point, self.score))
-            later[i] = rest[self._distance(rest[None], *marks)[0] <= self.slack / 4].max()
+            later[i] = rest[self._distance(rest[None], *marks)[0] <= self.reach / 4].max()
         return later
 
     def _distance(self, places: Array, zone: Array, point: Array, score: Array) -> Array:
