@@ -42,9 +42,9 @@ def pong(folder: Path) -> None:
         stock = stock_score(run["run"], 30, noops=30)
         sticky = speedrun.evaluate(run["run"], episodes=30, env="ALE/Pong-v5").mean
         row(seed, reached(run), run["steps"], run["gigabytes"], run["score"]["mean"], stock, sticky)
-    peer = measure(*PEER, "pong", round(median(times)))
+    peer = measure(*PEER, "atari", "stable_baselines3", "PongNoFrameskip-v4", 0, median(times))
     print(f"\nMedian {median(times):.0f} s. In as long, the peer takes {peer['steps']:,} steps")
-    print(f"and scores {peer['score']:.1f}.")
+    print(f"and scores {peer['score']['mean']:.1f}.")
 
 
 def nature_speed(folder: Path) -> None:

@@ -39,7 +39,7 @@ def measure(*command: object) -> dict[str, Any]:
         if process.returncode:
             log.seek(0)
             sys.exit(log.read())
-    return dict(json.loads(output)) | {"wall": wall, "gigabytes": peak / 1e9}
+    return {"wall": wall, "gigabytes": peak / 1e9} | dict(json.loads(output))
 
 
 def train(folder: Path, recipe: str, *options: object) -> dict[str, Any]:

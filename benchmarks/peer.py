@@ -3,6 +3,7 @@
 The settings are those of RL Baselines3 Zoo 2.9.2 (Raffin, 2020).
 """
 
+import importlib
 import json
 import sys
 import time
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
@@ -33,9 +35,33 @@ def falling(start: float) -> Callable[[float], float]:
     return lambda remaining: start * remaining
 
 
-def pong_envs(count: int, seed: int, **wrapper: Any) -> VecEnv:
-    envs = make_atari_env("ale_py:PongNoFrameskip-v4", count, seed, wrapper_kwargs=wrapper)
-    return VecFrameStack(envs, 4)
+def atari_envs(name: str, count: int, seed: int, **wrapper: Any) -> VecEnv:
+    return VecFrameStack(make_atari_env(f"ale_py:{name}", count, seed, wrapper_kwargs=wrapper), 4)
+
+
+class Pooled(VecEnv):
+    """EnvPool's games, with its own preprocessing, as Stable-Baselines3 wants them."""
+
+    def __init__(self, name: str, count: int, seed: int) -> None:
+        game, options = name.replace("NoFrameskip-v4", "-v5"), {"episodic_life": True, "seed": seed}
+        envpool = importlib.import_module("envpool")
+        self.pool = envpool.make_gymnasium(game, num_envs=count, reward_clip=True, **options)
+        super().__init__(count, self.pool.observation_space, self.pool.action_space)
+
+    def reset(self) -> Any:
+        return self.pool.reset()[0]
+
+    def step_async(self, actions: Any) -> None:
+        self.actions = actions
+
+    def step_wait(self) -> Any:
+        seen, reward, terminated, truncated, _ = self.pool.step(self.actions)
+        return seen, reward, terminated | truncated, [{} for _ in reward]
+
+    def get_attr(self, *_: Any, **__: Any) -> list[None]:
+        return [None] * self.num_envs
+
+    close = set_attr = env_method = env_is_wrapped = get_attr
 
 
 def cartpole(seed: int) -> dict[str, Any]:
@@ -73,12 +99,16 @@ def cartpole(seed: int) -> dict[str, Any]:
     return result | {"steps": model.num_timesteps}
 
 
-def pong(seconds: int) -> dict[str, Any]:
-    """PPO for this long, and then its score. It would need hours to reach ours."""
-    deadline = time.monotonic() + seconds
-    model = PPO(
+def atari(library: str, name: str, seed: int, seconds: float) -> dict[str, Any]:
+    """PPO for this long, and then its score in 10 games.
+
+    The library "envpool" is Stable-Baselines3 on EnvPool's games. With the Zoo's settings, that has
+    the network, the batches and the environments of CleanRL's `ppo_atari_envpool.py`.
+    """
+    born = psutil.Process().create_time()
+    model = (importlib.import_module("sbx").PPO if library == "sbx" else PPO)(
         "CnnPolicy",
-        pong_envs(8, 0),
+        Pooled(name, 8, seed) if library == "envpool" else atari_envs(name, 8, seed),
         n_steps=128,
         n_epochs=4,
         batch_size=256,
@@ -86,19 +116,27 @@ def pong(seconds: int) -> dict[str, Any]:
         clip_range=falling(0.1),
         vf_coef=0.5,
         ent_coef=0.01,
-        seed=0,
+        seed=seed,
     )
-    model.learn(10_000_000, While(lambda _: time.monotonic() < deadline))
-    envs = pong_envs(10, UNSEEN, terminal_on_life_loss=False, clip_reward=False)
+    times: dict[int, float] = {}
+    model.learn(
+        10_000_000, While(lambda steps: times.setdefault(steps, time.time()) < born + seconds)
+    )
+    result = {"steps": model.num_timesteps, "wall": time.time() - born, "stopped": "seconds"}
+    _, first, *_, last = (steps for steps in times if steps % 1024 == 8)
+    envs = atari_envs(name, 10, UNSEEN, terminal_on_life_loss=False, clip_reward=False)
     score, _ = evaluate_policy(model, envs, 10, deterministic=False)
-    return {"steps": model.num_timesteps, "score": float(score)}
+    return result | {
+        "score": {"mean": score},
+        "speed": (last - first) / (times[last] - times[first]),
+    }
 
 
 def nature(steps: int) -> dict[str, Any]:
     """DQN with the Nature network, a batch of 32 and an update for each step after the 100th."""
     model = DQN(
         "CnnPolicy",
-        pong_envs(1, 0),
+        atari_envs("PongNoFrameskip-v4", 1, 0),
         buffer_size=100_000,
         learning_starts=100,
         batch_size=32,
@@ -114,5 +152,6 @@ def nature(steps: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    task = {"cartpole": cartpole, "pong": pong, "nature": nature}[sys.argv[1]]
-    print(json.dumps(task(int(sys.argv[2]))))
+    task = {"cartpole": cartpole, "atari": atari, "nature": nature}[sys.argv[1]]
+    words = zip(task.__annotations__.values(), sys.argv[2:], strict=False)
+    print(json.dumps(task(*(kind(word) for kind, word in words))))

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import calls
 import classic
 import exploration
 import kills
@@ -13,6 +14,7 @@ import psutil
 import racing
 import scaling
 import views
+import wide
 
 TASKS = {
     "cartpole": classic.cartpole,
@@ -20,6 +22,10 @@ TASKS = {
     "pong": classic.pong,
     "nature-speed": classic.nature_speed,
     "nature-learning": classic.nature_learning,
+    "wide": wide.tasks,
+    "atari-ppo": wide.atari_speed,
+    "act": calls.act,
+    "calls": calls.others,
     "simulator": racing.simulator,
     "carracing-3": lambda folder: racing.budget(folder, 3),
     "carracing-15": lambda folder: racing.budget(folder, 15),

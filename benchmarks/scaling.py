@@ -77,52 +77,30 @@ def _remote_inside() -> None:
     """Whole training runs on the defaults, timed from their second line of metrics."""
     nodes = cluster.Cluster()
     nodes.add_node()
-    header(
-        "Sleep, ms",
-        "Observation",
-        "Environments",
-        "Steps a second",
-        "Of linear",
-        "ms a tick",
-        "Of that, acting and learning",
-    )
+    shares = ("Of one environment's, times their number", "Of the sleep's limit")
+    times = ("ms a tick", "Of that, acting and learning")
+    header("Sleep, ms", "Observation", "Environments", "Steps a second", *shares, *times)
     cases = [(0.02, [8], count) for count in (1, 4, 16)] + [(0, [8], 16), (0.02, [84, 84, 3], 16)]
+    alone = 0.0
     for seconds, shape, count in cases:
-        settings = {
-            "env.kwargs": {"seconds": seconds, "shape": shape},
-            "num_envs": count,
-            "log_every": 32 * count,
-        }
-        settings |= {
-            "eval": {
-                "every": 10**9,
-                "max_steps": 1,
-                "num_envs": 1,
-                "episodes": 1,
-                "final_episodes": 1,
-            }
-        }
+        settings = {"env.kwargs": {"seconds": seconds, "shape": shape}, "eval.every": 10**9}
+        settings |= {"num_envs": count, "log_every": 32 * count}
+        for name in ("max_steps", "num_envs", "episodes", "final_episodes"):
+            settings[f"eval.{name}"] = 1
         run = speedrun.train(
             f"{__file__}:Sleeper",
-            steps=count * 32 * 9,
+            steps=count * 32 * 10,
             settings=settings,
             ray=cluster.ADDRESS,
             quiet=True,
         )
-        first, *_, last = metrics(run.path, "updates")
+        _, first, *_, last = metrics(run.path, "updates")
         speed = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
         phases = json.loads((run.path / "summary.json").read_text())["phases"]
-        own = (phases["act"] + phases["learn"]) / run.steps * count
-        share = f"{speed * seconds / count:.0%}" if seconds else ""
-        row(
-            1000 * seconds,
-            "x".join(map(str, shape)),
-            count,
-            speed,
-            share,
-            1000 * count / speed,
-            1000 * own,
-        )
+        own, alone = (phases["act"] + phases["learn"]) / run.steps * count, alone or speed
+        shares = [f"{speed / count * x:.0%}" if seconds else "" for x in (1 / alone, seconds)]
+        seen = "x".join(map(str, shape))
+        row(1000 * seconds, seen, count, speed, *shares, 1000 * count / speed, 1000 * own)
     nodes.scratch.cleanup()
 
 

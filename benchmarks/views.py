@@ -5,7 +5,9 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from measure import header, row, train
@@ -82,16 +84,24 @@ def page(folder: Path) -> None:
         "`report`, without an episode",
         lambda: speedrun.report(run, out=folder / "a.html", play=False),
     )
-    with open_page(folder, 0) as (server, address), sync_playwright() as playwright:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    for turn in (1, 2, 3):
+        for browser in ("a new Chromium", "one that shows the page already"):
+            hidden = run.rename(folder / ".hidden")  # so that each server reads it afresh
+            with open_page(folder, 0) as (server, address), sync_playwright() as playwright:
+                threading.Thread(target=server.serve_forever, daemon=True).start()
+                tab = playwright.chromium.launch(
+                    executable_path=shutil.which("chromium")
+                ).new_page()
+                if "already" in browser:
+                    tab.goto(address)
+                    tab.wait_for_selector("main h2")
+                hidden.rename(run)
+                view = address.replace("/?", "/run?name=long&")
+                timed(f"The run's view in {browser}, try {turn}", partial(_show, tab, view))
+                server.shutdown()
 
-        def open_view(address: str) -> None:
-            tab.goto(address)
-            tab.wait_for_selector(".scatterlayer .trace", state="attached")
 
-        timed(
-            "The run's view in a new Chromium, to its first curve",
-            lambda: open_view(address.replace("/?", "/run?name=long&")),
-        )
-        server.shutdown()
+def _show(tab: Any, address: str) -> None:
+    """Until all seven figures have their curves."""
+    tab.goto(address)
+    tab.wait_for_selector(":nth-match(.scatterlayer .trace, 8)", state="attached")

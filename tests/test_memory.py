@@ -16,7 +16,7 @@ from speedrun.nets.settings import NetworkSettings
 GAMMA = 0.9
 
 
-def play(seed, ticks, span, stack=1, padding="repeat", width=2):
+def play(seed, ticks, span, stack=1, padding="repeat", width=2, after=lambda timeline: None):
     """Fill a timeline with random episodes. Also gives a naive record of each transition:
     (stack, action, reward, terminated, next stack), by its end tick and environment."""
     _, interface = open_env(Counter, stack=stack, padding=padding)
@@ -37,6 +37,7 @@ def play(seed, ticks, span, stack=1, padding="repeat", width=2):
             Step(observation, reward, terminated, ended & ~terminated, first, ~first, 0, 0),
             view,
         )
+        after(timeline)
         for env, (frame,) in enumerate(observation):
             before = [frame * (padding == "repeat")] * stack if first[env] else seen[env]
             seen[env] = [*before[1:], frame]

@@ -12,7 +12,7 @@ from speedrun.core.seeding import EpisodeSeeds
 from speedrun.envs.batch import Schedule
 from speedrun.envs.pool import Pool
 from speedrun.explore.archive import Archive, Find
-from speedrun.explore.cells import RamCells
+from speedrun.explore.cells import RamCells, scene_column
 from speedrun.explore.course import Course, FollowSettings
 from speedrun.explore.leads import Leads
 from speedrun.explore.route import Route
@@ -63,7 +63,7 @@ def line_route(points, scores=None):
     count = len(points)
     score = np.array(scores or [0] * count, float)
     return Route(
-        bytes(count - 1), [b""], np.zeros(count, int), np.float32(points)[:, None], score, 1, 1
+        bytes(count - 1), [b""], np.zeros(count, int), np.float32(points)[:, None], score, 0, 1, 1
     )
 
 
@@ -88,6 +88,17 @@ def test_progress_along_a_route(index, zone, point, score, expected):
 def test_a_loop_is_cut_out_unless_it_scores():
     assert line_route([0, 10, 20, 10, 30]).shortcuts().tolist() == [0, 3, 2, 3, 4]
     assert line_route([0, 10, 20, 10, 30], [0, 0, 1, 1, 1]).shortcuts().tolist() == [0, 1, 2, 3, 4]
+
+
+def test_the_number_that_names_the_scene_is_found():
+    """The third and fourth scenes look the same. Beside it are a clock and a scene's kind."""
+    time = np.arange(300)
+    scene = time // 50
+    kind = np.array([0, 1, 2, 2, 0, 1])[scene]
+    numbers = np.column_stack([0 * time, time // 17, kind, scene, time % 256])
+    points = np.column_stack([100 * kind, time % 2])
+    assert scene_column(numbers, points) == 3
+    assert scene_column(numbers[:50], points[:50]) == 0
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from speedrun.algos.on_policy import OnPolicySettings, Samples
 from speedrun.algos.ppo import PPO, PPOSettings
 from speedrun.algos.reinforce import Reinforce, ReinforceSettings
 from speedrun.algos.route import Follower, RouteSettings
+from speedrun.algos.sac import SAC, SACSettings
 from speedrun.core.settings import setting
 from speedrun.nets.view import View
 
@@ -17,6 +18,7 @@ __all__ = [
     "DQN",
     "LEARNERS",
     "PPO",
+    "SAC",
     "A3CSettings",
     "DQNSettings",
     "Follower",
@@ -25,6 +27,7 @@ __all__ = [
     "Reinforce",
     "ReinforceSettings",
     "RouteSettings",
+    "SACSettings",
     "Samples",
     "View",
     "setting",
@@ -33,6 +36,7 @@ __all__ = [
 LEARNERS: dict[str, type[Learner]] = {
     "ppo": PPO,
     "dqn": DQN,
+    "sac": SAC,
     "a2c": A2C,
     "a3c": A3C,
     "reinforce": Reinforce,

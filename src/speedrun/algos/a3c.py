@@ -148,11 +148,12 @@ class A3C(Learner):
         self.start, self.due = now, None
         self.fit_unit(self.largest_reward)
         parts = [self.loss(np.arange(first, now + 1), np.array(rows)) for first, rows in stretches]
-        loss = self.descend(sum(loss for loss, _ in parts), done)  # type: ignore[arg-type]
+        self.optimizer.differentiate(loss := torch.stack([loss for loss, _ in parts]).sum())
+        self.descend(done)
         if self.rows.start == 0 and (self.updates < 64 or self.updates % 64 == 0):
             rows = np.arange(self.timeline.width)
             self.model.adapt(self.timeline.view(np.full_like(rows, now), rows))
-        return {"loss": loss} | numbers(parts[-1][1])
+        return numbers({"loss": loss} | parts[-1][1])
 
     def loss(self, ticks: Array, rows: Array) -> tuple[Tensor, dict[str, Tensor]]:
         """Summed over the steps between these ticks:

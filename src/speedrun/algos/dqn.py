@@ -1,35 +1,36 @@
-"""Deep Q-learning (Mnih et al., 2015). Its variants are independent settings."""
+"""Deep Q-learning (Mnih et al., 2015). Its variants are independent settings, and all of them
+together are Rainbow (Hessel et al., 2018)."""
 
 import copy
 import math
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
+from pydantic import model_validator
 from torch import Tensor
 
-from speedrun.algos.learner import Learner, LearnerSettings, numbers
+from speedrun.algos.off_policy import OffPolicy, OffPolicySettings
 from speedrun.core.seeding import stream
-from speedrun.core.settings import setting
+from speedrun.core.settings import Auto, setting
 from speedrun.core.types import Array
 from speedrun.envs.interface import Interface
 from speedrun.explore.policies import ChoiceSettings, Explorer, ExploreSettings
-from speedrun.memory import replay
-from speedrun.memory.timeline import Timeline
+from speedrun.memory.replay import Transitions
+from speedrun.nets.layers import Noise
 from speedrun.nets.models import Blueprint, QNetwork
+from speedrun.nets.recording import Recording
 from speedrun.nets.view import View
 from speedrun.nets.weights import Weights
 from speedrun.ops import losses
-from speedrun.ops.values import Dueling, q_target
+from speedrun.ops.values import Dueling, project, q_target
 
 
-class DQNSettings(LearnerSettings):
-    fixed: ClassVar[tuple[str, ...]] = (*LearnerSettings.fixed, "capacity", "dueling", "warmup")
+class DQNSettings(OffPolicySettings):
+    fixed: ClassVar[tuple[str, ...]] = (
+        *OffPolicySettings.fixed,
+        *("dueling", "noisy", "atoms", "support"),
+    )
 
-    batch_size: int = setting(64, "Transitions in each update.", ge=1, le=2**20)
-    capacity: int = setting(100_000, "Steps that replay holds.", ge=1)
-    replacement: bool = setting(True, "Whether a batch may hold a transition twice.")
-    warmup: int = setting(1000, "Steps before learning starts.", ge=0)
-    update_every: float = setting(8.0, "Steps for each update.", ge=0.001)
     target_update: float = setting(
         400.0,
         "From 1 up, steps between target copies; below 1, the share moved each update.",
@@ -37,7 +38,19 @@ class DQNSettings(LearnerSettings):
     )
     double: bool = setting(True, "The online network picks the action that the target values.")
     dueling: Dueling = setting("avg", "How value and advantages combine; none is a plain head.")
-    n_step: int = setting(3, "Rewards summed before bootstrapping.", ge=1, le=1000)
+    noisy: float = setting(
+        0.0,
+        "If not 0, dense layers learn noise to explore with, from this size (0.5 is usual).",
+        ge=0,
+    )
+    atoms: int = setting(
+        1, "Above 1, each value is a distribution on this many points (51 is usual).", ge=1, le=501
+    )
+    support: Auto | tuple[float, float] = setting(
+        "auto",
+        "The first and last of those, in largest rewards (raw without normalize_values); auto holds"
+        " every possible return, but is [-10, 10] with clip_rewards.",
+    )
     huber: float = setting(
         math.inf, "Error beyond which the loss is linear, not square.", gt=0, allow_inf_nan=True
     )
@@ -45,17 +58,30 @@ class DQNSettings(LearnerSettings):
     explore: ExploreSettings = ExploreSettings()
     test: ChoiceSettings = ChoiceSettings()
 
+    @model_validator(mode="after")
+    def _support_rises(self) -> Self:
+        if self.support != "auto" and self.support[0] >= self.support[1]:
+            raise ValueError("support must be [lowest, highest].")
+        return self
+
     def blueprint(self) -> Blueprint:
-        return Blueprint(kind="q", network=self.network, dueling=self.dueling)
+        bound = 10.0 if self.clip_rewards else 1 / max(1 - self.gamma, 1e-3)
+        return Blueprint(
+            kind="q",
+            network=self.network,
+            dueling=self.dueling,
+            noisy=self.noisy,
+            atoms=self.atoms,
+            support=(-bound, bound) if self.support == "auto" else self.support,
+        )
 
     def choice(self) -> ChoiceSettings:
         return self.test
 
 
-class DQN(Learner):
+class DQN(OffPolicy):
     settings_type = DQNSettings
-    off_policy = True
-    saved = (*Learner.saved, "target", "target_weights", "explorer", "learned_to", "copied_at")
+    saved = (*OffPolicy.saved, "target", "target_weights", "explorer", "copied_at")
     settings: DQNSettings
     model: QNetwork
 
@@ -71,67 +97,73 @@ class DQN(Learner):
             model.unit,
         )
         self.target_weights = Weights(self.target)
-        span = max(4, math.ceil(settings.capacity / settings.num_envs))
-        self.timeline = Timeline(model, interface, settings.num_envs, span, "capacity")
         self.explorer = Explorer(interface.actions.choices[0], stream(seed, "explore"))
-        self.learned_to = float(settings.warmup)
-        """Steps that have had their updates."""
         self.copied_at = 0
+        self._noise = Noise(model, self.target)
+        self._values = Recording(model.forward, model.recordable)
 
     def act(self, view: View, done: float) -> Array:
         def values() -> Array:
-            return self.model.forward(view).numpy(force=True)
+            self.draw_noise()
+            return self._values(view).numpy(force=True)
 
         how = self.settings.explore.at(self.steps, done)
-        return self.explorer.choose(values, len(view.stacks), how, view.allowed is not None)[
-            :, None
-        ]
-
-    def ready(self) -> bool:
-        return self.steps >= self.learned_to + self.settings.update_every
+        actions = self.explorer.choose(values, len(view.stacks), how, view.allowed is not None)
+        return actions[:, None]
 
     def learn(self, done: float) -> dict[str, float]:
-        s = self.settings
-        if self.fit_unit(self.largest_reward):
-            self._copy_target()
-        while self.ready():
-            self.learned_to += s.update_every
-            if self.updates % 256 == 0:
-                self.model.adapt(self.timeline.view(*replay.draw(self.timeline, 255, self.rng)))
-            places = replay.draw(self.timeline, s.batch_size, self.rng, s.replacement)
-            loss, parts = self.loss(replay.transitions(self.timeline, *places, s.n_step, s.gamma))
-            total = self.descend(loss, done)
-            self._move_target()
-        figures = {"loss": total} | numbers(parts)
-        if s.explore.anneal != "none":
-            figures[s.explore.anneal] = getattr(s.explore.at(self.steps, done), s.explore.anneal)
+        figures, how = super().learn(done), self.settings.explore
+        if how.anneal != "none":
+            figures[how.anneal] = getattr(how.at(self.steps, done), how.anneal)
         return figures
 
-    def largest_batch(self) -> tuple[str, int]:
-        return "batch_size", self.settings.batch_size
-
-    def forget(self) -> None:
-        self._copy_target()
-
-    def loss(self, batch: replay.Transitions) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, batch: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
         """What to minimise, and figures to report."""
-        with torch.no_grad():
-            q_next = self.target.forward(batch.next_view)
-            q_chooser = self.model.forward(batch.next_view) if self.settings.double else q_next
-            target = q_target(batch.reward, batch.discount, q_next, q_chooser)
-        q = self.model.forward(batch.view).gather(1, batch.action).squeeze(1)
-        loss = losses.huber(q / self.model.unit, target / self.model.unit, self.settings.huber)
-        return self.settings.loss_scale * loss, {"q_value": q}
+        each, q, error = (self._spread_loss if self.settings.atoms > 1 else self._mean_loss)(batch)
+        figures = {"q_value": q} | ({"error": error} if self.priorities else {})
+        return self.settings.loss_scale * batch.mean(each), figures
 
-    def _move_target(self) -> None:
+    def draw_noise(self) -> None:
+        self._noise.draw(self.rng)
+
+    def move_target(self) -> None:
         rule = self.settings.target_update
         if rule < 1:
             self.target_weights.vector.lerp_(self.weights.vector, rule)
             self.target_weights.publish()
         elif self.steps // int(rule) > self.copied_at // int(rule):
-            self._copy_target()
+            self.forget()
 
-    def _copy_target(self) -> None:
+    def forget(self) -> None:
         self.target_weights.vector.copy_(self.weights.vector)
         self.target_weights.publish()
         self.copied_at = self.steps
+
+    def _mean_loss(self, batch: Transitions) -> tuple[Tensor, Tensor, Tensor]:
+        """The loss, the value and the error of each transition."""
+        with torch.no_grad():
+            q_next = self.target.forward(batch.next_view)
+            q_chooser = self.model.forward(batch.next_view) if self.settings.double else q_next
+            target = q_target(batch.reward, batch.discount, q_next, q_chooser) / self.model.unit
+        q = self.model.forward(batch.view).gather(1, batch.action).squeeze(1)
+        predicted = q / self.model.unit
+        each = losses.huber(predicted, target, self.settings.huber, "none")
+        return each, q, (predicted.detach() - target).abs()
+
+    def _spread_loss(self, batch: Transitions) -> tuple[Tensor, Tensor, Tensor]:
+        """The same, with the KL divergence from the target's distribution as loss and error."""
+        model, after = self.model, batch.next_view
+        with torch.no_grad():
+            chances = self.target.log_chances(after).exp()
+            chooser = model.forward(after) if self.settings.double else model.mean(chances, after)
+            returns = (batch.reward / model.unit)[:, None] + batch.discount[:, None] * model.support
+            target = project(_of(chances, chooser.argmax(1, keepdim=True)), returns, model.support)
+        log_chances = _of(model.log_chances(batch.view), batch.action)
+        each = (torch.xlogy(target, target) - target * log_chances).sum(1)
+        q = log_chances.detach().exp() @ model.support * model.unit
+        return each, q, each.detach().clamp(min=0)
+
+
+def _of(table: Tensor, action: Tensor) -> Tensor:
+    """From [B, A, atoms] and [B, 1] to [B, atoms]."""
+    return table.gather(1, action[..., None].expand(-1, 1, table.shape[2]))[:, 0]

@@ -1,6 +1,7 @@
 """What the loop needs of a learner. A learner never steps an environment or writes a file."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,10 +18,13 @@ from speedrun.explore.policies import ChoiceSettings
 from speedrun.memory.timeline import Timeline
 from speedrun.nets.models import Blueprint, Model
 from speedrun.nets.optimizers import Adam, Optimizer, OptimizerName, RMSprop, RMSpropGraves
+from speedrun.nets.recording import Recording
 from speedrun.nets.settings import NetworkSettings
 from speedrun.nets.view import View
 from speedrun.nets.weights import Weights
 from speedrun.ops.schedules import linear
+
+_WORTH_RECORDING = 200_000  # weights
 
 
 class LearnerSettings(Settings):
@@ -84,7 +88,11 @@ class Learner(Stateful):
         "largest_reward",
     )
 
+    recordable: ClassVar[bool] = True
+    """Whether its loss suits a `Recording`."""
+
     timeline: Timeline
+    loss: Callable[..., tuple[Tensor, dict[str, Tensor]]]
     whole_episodes: int | None = None
     """If set, each environment plays one episode, at most this long, then awaits `learn`."""
 
@@ -122,6 +130,15 @@ class Learner(Stateful):
         else:
             kind = RMSprop if settings.optimizer == "rmsprop" else RMSpropGraves
             self.optimizer = kind(self.weights, *clipping)
+        # Others' code may read anything, and a recording would miss its changes. On a CPU, only
+        # a small network gains.
+        small = not interface.has_images and len(self.weights.vector) < _WORTH_RECORDING
+        gains = model.device.type == "cuda" or (model.device.type == "cpu" and small)
+        ours = type(self).__module__.startswith("speedrun.")
+        self.gradient = Recording(
+            self._differentiate, ours and gains and self.recordable and model.recordable
+        )
+        """Takes `loss`'s arguments, leaves its gradient for `descend`, and gives its figures."""
 
     def act(self, view: View, done: float) -> Array:
         """Training actions, [num_envs, Actions.size]. `done` is the share of the run so far."""
@@ -160,9 +177,9 @@ class Learner(Stateful):
             return False
         model.unit.fill_(largest)
         model.has_unit.fill_(1)
-        if not first:
+        if not first and (layer := model.value_layer):
             optimizer.pull()
-            for parameter in model.value_layer.parameters():
+            for parameter in layer.parameters():
                 parameter.data.mul_(unit / largest)
             optimizer.master.copy_(self.weights.vector)
             self.agent_weights.copy_(self.weights.vector)
@@ -171,12 +188,16 @@ class Learner(Stateful):
     def forget(self) -> None:
         """The weights have been replaced by earlier ones."""
 
-    def descend(self, loss: Tensor, done: float) -> float:
-        """One optimiser step at the scheduled rate. Returns the loss."""
+    def _differentiate(self, *batch: Any) -> dict[str, Tensor]:
+        loss, figures = self.loss(*batch)
+        self.optimizer.differentiate(loss)
+        return {"loss": loss} | figures
+
+    def descend(self, done: float) -> None:
+        """One step down the latest gradient, at the scheduled rate."""
         rate = self.settings.learning_rate * linear(1, self.settings.final_rate_share, done)
-        value = self.optimizer.minimize(loss, rate * self.rate_share)
+        self.optimizer.descend(rate * self.rate_share)
         self.count_updates(1)
-        return value
 
     def count_updates(self, count: int) -> None:
         self.updates += count

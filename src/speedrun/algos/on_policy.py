@@ -136,11 +136,11 @@ class OnPolicy(Learner):
             return {}
         samples, figures = self._prepare(rollout)
         before = self.weights.vector.clone()
-        for view, chosen in self._batches(rollout):
-            loss, parts = self.loss(view, samples.pick(self.timeline.tensor(chosen)))
-            if "loss" in figures and float(parts.get("kl", 0)) > self.settings.max_kl:
+        for count, (view, chosen) in enumerate(self._batches(rollout)):
+            parts = self.gradient(view, samples.pick(self.timeline.tensor(chosen)))
+            if count and float(parts.get("kl", 0)) > self.settings.max_kl:
                 break
-            figures["loss"] = self.descend(loss, done)
+            self.descend(done)
         figures |= numbers(parts)
         view, chosen = self._checked(rollout)
         return figures | self._check(view, samples.pick(self.timeline.tensor(chosen)), before)

@@ -29,8 +29,11 @@ class PPO(OnPolicy):
         return "batch_size", min(self.settings.batch_size, super().largest_batch()[1])
 
     def minibatches(self, count: int, each: int = 1) -> Iterator[Array]:
-        # A last one of under half the size joins the one before: its gradient would be too noisy.
+        """A rollout's last tick may bring a few decisions too many. Each epoch leaves out as many,
+        so that batches keep their shapes, and can be recorded."""
+        used = min(count, super().largest_batch()[1]) if each == 1 else count
         size = max(1, self.settings.batch_size // each)
-        starts = range(size, count - (size - 1) // 2, size)
+        # A last one of under half the size joins the one before: its gradient would be too noisy.
+        starts = range(size, used - (size - 1) // 2, size)
         for _ in range(self.settings.epochs):
-            yield from np.split(self.rng.permutation(count), starts)
+            yield from np.split(self.rng.permutation(count)[:used], starts)

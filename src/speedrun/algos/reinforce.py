@@ -20,6 +20,7 @@ class ReinforceSettings(OnPolicySettings):
 
 class Reinforce(OnPolicy):
     settings_type = ReinforceSettings
+    recordable = False  # every batch has another size
 
     def __init__(
         self, settings: ReinforceSettings, model: ActorCritic, interface: Interface, seed: int

@@ -31,6 +31,7 @@ class RouteSettings(PPOSettings):
 class Follower(PPO):
     settings_type = RouteSettings
     settings: RouteSettings
+    recordable = False
     examples: Callable[[int], tuple[Array, Array, float] | None]
     """Set by whoever makes the episodes: see `Syllabus.examples`."""
 

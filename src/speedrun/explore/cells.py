@@ -3,6 +3,7 @@
 from typing import Protocol, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from speedrun.core.types import Array, Step
 from speedrun.envs.pool import Pool
@@ -30,7 +31,7 @@ class Cells(Protocol):
         """For the search: the cell, and the place that it is in."""
 
     def fine(self, step: Step, envs: Pool) -> tuple[Array, Array]:
-        """For following a route: numbers of which one may tell the scene, and a point to be near."""
+        """For following a route: numbers of which one names the scene, and a point to be near."""
 
     def tolerances(self, points: Array) -> tuple[float, float]:
         """For a route through these: the most that a match may be off, and beyond the nearest."""
@@ -77,16 +78,21 @@ class FrameCells:
         return np.pad(envs.rams(), ((0, 0), (1, 0))), np.reshape(point, (count, -1)) / 16
 
     def tolerances(self, points: Array) -> tuple[float, float]:
-        apart = min(10, len(points) - 1)
+        """Any further, and a player on the other side of the screen would match by chance."""
+        apart = min(3, len(points) - 1)
         reach = float(np.median(np.abs(points[apart:] - points[:-apart]).sum(1))) + 1
         return reach, reach / 10
 
 
 def scene_column(numbers: Array, points: Array) -> int:
-    """Of the numbers along a route, the one that changes when the point leaps, and seldom else."""
+    """Of the numbers along a route, the one that names the scene. Several change when the point
+    leaps, and seldom else; of those it has the most values, as the rest tell only its kind."""
     moves = np.abs(np.diff(points, axis=0, append=points[-1:])).sum(1)
-    leaps = np.maximum(moves[:-1], moves[1:])  # the picture may be a step behind
-    return int(np.argmax((leaps - 2 * np.median(leaps)) @ (numbers[1:] != numbers[:-1])))
+    moves = np.maximum(moves[:-1], moves[1:])  # the picture may be a step behind
+    usual = np.median(sliding_window_view(np.pad(moves, 7, "reflect"), 15), 1)
+    fit = np.where(moves > 2 * usual, 1, -1) @ (numbers[1:] != numbers[:-1])
+    values = np.array([len(np.unique(column)) for column in numbers.T])
+    return int(np.argmax(values * (fit >= 0.7 * fit.max())))
 
 
 def lost_life(before: Array, after: Array) -> Array:

@@ -15,13 +15,13 @@ from speedrun.core.types import FACTS, Array, Step
 from speedrun.envs.batch import Schedule
 from speedrun.envs.pool import Pool
 from speedrun.explore.cells import Cells, lost_life
-from speedrun.explore.route import STRIDE, WINDOW, Route
+from speedrun.explore.route import STRIDE, WINDOW, Route, pause
 from speedrun.explore.syllabus import Rescue, Start, Syllabus
 from speedrun.ops.schedules import linear
 
 _SURVIVAL = 12  # steps of the route that a state must lead on by, to be worth starting from
 _SNAPSHOT_EVERY, _FRESH, _WAITING = 7, 8, 16  # steps; most idle steps; most snapshots on trial
-_RESCUE_STEPS, _LONGEST_WAIT = 36, 32
+_RESCUE_STEPS = 36
 _ARRAYS = ("index", "idle", "score", "_later")
 
 
@@ -185,7 +185,7 @@ class Course:
                 start = Start(route.snapshots[section], actions, place, route.score.item(place))
             episode = self._episodes[row] = _Episode(start.actions, origin=start.place)
             if rescue:
-                wait = bytes(int(rng.integers(_LONGEST_WAIT)) * (rng.random() < 0.6))
+                wait = pause(rng, 0.6)
                 onward = start.place + len(start.actions)
                 episode.script += wait + route.actions[onward : onward + _RESCUE_STEPS]
                 episode.frames = []

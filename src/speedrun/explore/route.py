@@ -14,7 +14,12 @@ STRIDE = 4
 """Steps in a section of a route. Each section begins with a snapshot."""
 WINDOW = 24
 """How far ahead a player may rejoin the route."""
-_LONGEST_LOOP = 300
+_LONGEST_LOOP, _LONGEST_PAUSE = 300, 32
+
+
+def pause(rng: np.random.Generator, chance: float) -> bytes:
+    """With that chance, some idle actions, so that those after them meet other timing."""
+    return bytes(int(rng.integers(_LONGEST_PAUSE)) * (rng.random() < chance))
 
 
 class Route(NamedTuple):

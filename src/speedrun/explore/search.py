@@ -15,9 +15,10 @@ from speedrun.envs.pool import Pool
 from speedrun.explore.archive import Archive, Find
 from speedrun.explore.cells import Cells, lost_life
 from speedrun.explore.leads import LONGEST_LEAD, Leads
+from speedrun.explore.route import pause
 
 _SURVIVAL = 6  # steps that a find must outlive, or the archive would fill with doomed states
-_LOOKS, _LONGEST_WAIT = 32, 32  # cells that are asked for a lead; steps before taking it
+_LOOKS = 32  # cells that are asked for a lead
 _Side = Annotated[int, Field(ge=1, le=32)]
 
 
@@ -121,7 +122,7 @@ class Search(Stateful):
         if rng.random() < self._settings.leads:
             for slot in archive.sample(_LOOKS, rng):
                 if ways := self.leads.onward(archive, slot):
-                    wait = bytes(int(rng.integers(_LONGEST_WAIT)) * (rng.random() < 0.5))
+                    wait = pause(rng, 0.5)
                     return archive.take(slot), wait + ways[rng.integers(len(ways))]
         return archive.pick(rng), b""
 

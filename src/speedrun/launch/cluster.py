@@ -153,7 +153,7 @@ class Stations:
 
 
 # A run has stations for training and for scoring, which take turns, so they reserve no CPUs.
-_STATION: Any = ray.remote(num_cpus=0)(Station)
+_STATION: Any = ray.remote(num_cpus=0, enable_task_events=False)(Station)
 
 
 def _cpus() -> dict[str, int]:

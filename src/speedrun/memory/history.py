@@ -5,6 +5,7 @@ from torch import Tensor
 
 from speedrun.core.types import Array
 from speedrun.envs.interface import Interface
+from speedrun.nets.devices import send
 from speedrun.nets.models import Model
 from speedrun.nets.view import View
 
@@ -49,4 +50,4 @@ class History:
         self.view = View(*(None if x is None else self._tensor(x) for x in state))  # type: ignore[arg-type]
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array.copy()).to(self._device)
+        return send(array.copy(), self._device)

@@ -19,6 +19,11 @@ class Transitions(NamedTuple):
     reward: Tensor
     discount: Tensor
     next_view: View
+    weight: Tensor | None = None
+    """If they were drawn by priority, what undoes that."""
+
+    def mean(self, losses: Tensor) -> Tensor:
+        return (losses if self.weight is None else losses * self.weight).mean()
 
 
 def draw(
@@ -44,7 +49,12 @@ def draw(
 
 
 def transitions(
-    timeline: Timeline, tick: Array, env: Array, steps: int, gamma: float
+    timeline: Timeline,
+    tick: Array,
+    env: Array,
+    steps: int,
+    gamma: float,
+    weight: Tensor | None = None,
 ) -> Transitions:
     """Extend each drawn transition to `steps` steps, or as far as its episode has gone."""
     ticks = tick + np.arange(steps)[:, None]
@@ -59,4 +69,5 @@ def transitions(
         timeline.tensor(reward),
         timeline.tensor(discount),
         timeline.view(tick - 1 + length, env),
+        weight,
     )

@@ -10,6 +10,7 @@ from speedrun.core.machine import require_memory
 from speedrun.core.state import Ring, Stateful
 from speedrun.core.types import Array, Step
 from speedrun.envs.interface import Interface
+from speedrun.nets.devices import send
 from speedrun.nets.models import Model
 from speedrun.nets.view import View
 
@@ -56,6 +57,7 @@ class Timeline(Stateful):
         self.terminated, self.acted = np.zeros(grid, bool), np.zeros(grid, bool)
         self.age = np.zeros(grid, np.int32)
         """Ticks since the episode began."""
+        self._device = model.device
         self._back = np.arange(interface.stack)[::-1]
         self._blank_start = interface.env.padding == "zeros"
 
@@ -107,5 +109,4 @@ class Timeline(Stateful):
 
     def tensor(self, array: Array) -> Tensor:
         """An array as a tensor beside the frames, with floats as float32."""
-        array = array.astype(np.float32) if array.dtype == np.float64 else array
-        return torch.from_numpy(array).to(self._frames.device)
+        return send(array, self._device)

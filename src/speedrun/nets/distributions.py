@@ -110,6 +110,37 @@ class Gaussian(Distribution):
         return self.log_std.clamp(-7, 5)
 
 
+class Squashed(Distribution):
+    """The tanh of a Gaussian whose mean and deviation the network gives (Haarnoja et al., 2018)."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.outputs = 2 * size
+
+    def sample(self, output: Tensor, rng: np.random.Generator) -> Array:
+        mean, log_std = (x.numpy(force=True) for x in self._shapes(output))
+        return np.asarray(np.tanh(mean + np.exp(log_std) * rng.standard_normal(mean.shape, "f")))
+
+    def best(self, output: Tensor) -> Tensor:
+        return output[:, : self.outputs // 2].tanh()
+
+    def transform(self, output: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions made from standard normal noise, and their log-probabilities, with gradients."""
+        mean, log_std = self._shapes(output)
+        x = torch.addcmul(mean, log_std.exp(), noise)
+        # log(1 - tanh(x)^2) = 2 (log 2 - x - softplus(-2x)), which stays finite for large x.
+        log_prob = 2 * (x + functional.softplus(-2 * x)) - log_std - noise.square() / 2
+        return x.tanh(), log_prob.sum(1) - noise.shape[1] * math.log(4 * math.sqrt(2 * math.pi))
+
+    def describe(self, output: Tensor) -> dict[str, Tensor]:
+        mean, log_std = self._shapes(output)
+        return {"mean": mean, "std": log_std.exp()}
+
+    def _shapes(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        mean, raw = output.chunk(2, 1)
+        return mean, 6 * (raw + 1).sigmoid() - 5
+
+
 class Beta(Distribution):
     """Beta(1 + softplus, 1 + softplus) (Chou et al., 2017), stretched from [0, 1] to [-1, 1].
 

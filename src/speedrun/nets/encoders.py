@@ -16,7 +16,7 @@ from speedrun.core.machine import require_memory
 from speedrun.envs.interface import Interface
 from speedrun.envs.observations import Vectors
 from speedrun.nets.inputs import ImageInput, Input, VectorInput
-from speedrun.nets.layers import Conv, Dense
+from speedrun.nets.layers import Conv, dense
 from speedrun.nets.settings import Convolution, NetworkSettings
 
 BYTES_PER_WEIGHT = 48
@@ -27,7 +27,7 @@ _CONVOLUTIONS: dict[str, tuple[Convolution, ...]] = {
     "small": ((16, 8, 4), (32, 4, 2)),  # Mnih et al., 2013
     "half": ((16, 4, 2), (32, 4, 2)),  # the small one, for frames of half the size
 }
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "relu": torch.relu,
     "elu": functional.elu,
@@ -65,18 +65,18 @@ class Convolutions(nn.Module):
 class Perceptron(nn.Module):
     """The hidden dense layers. Gives float32 features, [B, size]."""
 
-    def __init__(self, inputs: int, settings: NetworkSettings) -> None:
+    def __init__(self, inputs: int, settings: NetworkSettings, noisy: float = 0) -> None:
         super().__init__()
         self.layers, self.norms, self.size = nn.ModuleList(), nn.ModuleList(), inputs
         count = sum(map(math.prod, itertools.pairwise((inputs, *settings.hidden))))
         require_memory(BYTES_PER_WEIGHT * count, "This network.hidden", "lower it")
         for width in settings.hidden:
-            self.layers.append(Dense(self.size, width, settings.init))
+            self.layers.append(dense(self.size, width, settings.init, None, noisy))
             self.norms.append(nn.LayerNorm(width) if settings.layer_norm else nn.Identity())
             self.size = width
         if settings.layer_norm and settings.hidden and 0 < settings.steady_inputs < inputs:
             next(self.layers.parameters()).data *= inputs / settings.steady_inputs
-        self._activation = _ACTIVATIONS[settings.activation]
+        self._activation = ACTIVATIONS[settings.activation]
 
     def forward(self, x: Tensor) -> Tensor:
         for layer, norm in zip(self.layers, self.norms, strict=True):

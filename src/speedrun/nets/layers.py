@@ -4,11 +4,13 @@ import contextlib
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from speedrun.core.seeding import stream
+from speedrun.nets.devices import send
 from speedrun.nets.settings import Init
 
 
@@ -60,6 +62,49 @@ class Dense(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.linear(x, self.weight, self.bias)
+
+
+class NoisyDense(Dense):
+    """With learned, factorised noise on its weights (Fortunato et al., 2018). There is none until a
+    `Noise` draws some, so a saved agent plays with the mean weights."""
+
+    noise: Tensor
+    """For each input, and then for each output."""
+
+    def __init__(
+        self, inputs: int, outputs: int, init: Init, output_gain: float | None, size: float
+    ) -> None:
+        super().__init__(inputs, outputs, init, output_gain)
+        self.weight_spread = nn.Parameter(torch.full((outputs, inputs), size / math.sqrt(inputs)))
+        self.bias_spread = nn.Parameter(torch.full((outputs,), size / math.sqrt(inputs)))
+        self.register_buffer("noise", torch.zeros(inputs + outputs), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        before, after = self.noise[: x.shape[1]], self.noise[x.shape[1] :]
+        spread = functional.linear(x * before, self.weight_spread, self.bias_spread)
+        return torch.addcmul(super().forward(x), spread, after)
+
+
+def dense(inputs: int, outputs: int, init: Init, gain: float | None, noisy: float) -> Dense:
+    if noisy:
+        return NoisyDense(inputs, outputs, init, gain, noisy)
+    return Dense(inputs, outputs, init, gain)
+
+
+class Noise:
+    """That of all the noisy layers in some networks."""
+
+    def __init__(self, *networks: nn.Module) -> None:
+        layers = (layer for network in networks for layer in network.modules())
+        self._parts = [layer.noise for layer in layers if isinstance(layer, NoisyDense)]
+        self._sizes = [len(part) for part in self._parts]
+
+    def draw(self, rng: np.random.Generator) -> None:
+        if self._parts:
+            x = rng.standard_normal(sum(self._sizes), np.float32)
+            drawn = send(np.sign(x) * np.sqrt(np.abs(x)), self._parts[0].device)
+            for part, values in zip(self._parts, drawn.split(self._sizes), strict=True):
+                part.copy_(values)
 
 
 class Conv(nn.Module):

@@ -32,10 +32,16 @@ class Optimizer(Stateful):
             *((p, g) for p, g in pairs if p.requires_grad), strict=True
         )
 
-    def minimize(self, loss: Tensor, learning_rate: float) -> float:
-        """Take one step down the gradient, and return the loss."""
+    def minimize(self, loss: Tensor, learning_rate: float) -> None:
+        self.differentiate(loss)
+        self.descend(learning_rate)
+
+    def differentiate(self, loss: Tensor) -> None:
         parts = torch.autograd.grad(loss, self._learned, materialize_grads=True)
         torch._foreach_copy_(self._parts, parts)
+
+    def descend(self, learning_rate: float) -> None:
+        """Take one step down the gradient that `differentiate` has left."""
         norm = _norm(self._gradient)
         if not math.isfinite(norm):  # before the step, so that ruined weights are never saved
             raise RunError(
@@ -47,7 +53,6 @@ class Optimizer(Stateful):
                 part *= self._max_grad_norm / max(length, self._max_grad_norm)
         self._step(self._gradient, learning_rate)
         self.pull()
-        return loss.item()
 
     def pull(self) -> None:
         """Give the network the newest weights."""

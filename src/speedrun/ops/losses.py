@@ -7,9 +7,11 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def huber(prediction: Tensor, target: Tensor, threshold: float = math.inf) -> Tensor:
+def huber(
+    prediction: Tensor, target: Tensor, threshold: float = math.inf, reduction: str = "mean"
+) -> Tensor:
     """d^2 / 2 where |d| < threshold, else threshold * (|d| - threshold / 2) (Huber, 1964)."""
-    return functional.huber_loss(prediction, target, delta=min(threshold, 1e30))
+    return functional.huber_loss(prediction, target, reduction, delta=min(threshold, 1e30))
 
 
 def policy_gradient(log_prob: Tensor, advantage: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from speedrun.envs.source import names_code, register_atari
 from speedrun.explore.policies import ChoiceSettings, choose
 from speedrun.memory.history import History
 from speedrun.nets.models import ActorCritic, Blueprint
+from speedrun.nets.recording import Recording
 from speedrun.nets.view import View
 from speedrun.run.files import Damaged, read_tensors, write_tensors
 from speedrun.run.own import OwnCode
@@ -50,6 +51,7 @@ class Agent:
     def __init__(self, card: AgentCard, encoder: Any = None) -> None:
         self.card = card
         self.model = card.blueprint.build(card.interface, 0, encoder).requires_grad_(False)
+        self._best = Recording(self.model.best, self.model.recordable)
         self.greedy = card.eval.greedy is not False
         """Whether it takes its best action, or samples."""
         self._rng, reader = np.random.default_rng(), card.interface.observations
@@ -132,7 +134,7 @@ class Agent:
         """The network's actions for a batch of decisions."""
         with torch.inference_mode():
             if self.greedy:
-                return self.model.best(view).numpy()
+                return self._best(view).numpy()
             if isinstance(self.model, ActorCritic):
                 return self.model.sample(view, rng)
             assert self.card.choice is not None

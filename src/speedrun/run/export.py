@@ -1,7 +1,7 @@
 """An agent as an ONNX file, which is written only once it has matched the agent's own `act`."""
 
 import contextlib
-import importlib.util
+import importlib
 import json
 import logging
 import warnings
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from speedrun.core.errors import RunError, UserError, one_line
+from speedrun.core.errors import RunError, needing_extra, one_line
 from speedrun.core.files import check_output, replacing
 from speedrun.core.types import Array
 from speedrun.envs.spaces import assemble, leaves, part_of
@@ -25,8 +25,9 @@ _EPISODES, _DECISIONS = 2, 10
 
 
 def write_onnx(agent: Agent, path: Path) -> None:
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise UserError("Exporting needs more libraries: pip install onnx onnxruntime onnxscript")
+    with needing_extra("onnx"):
+        for library in ("onnx", "onnxscript", "onnxruntime"):
+            importlib.import_module(library)
     check_output(path, ".onnx")
     interface, samples, graph = agent.card.interface, not agent.greedy, Graph(agent).eval()
     agent.greedy = True

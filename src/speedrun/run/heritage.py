@@ -20,13 +20,15 @@ def settings_of(path: object, target: str) -> Table:
     if not (path and isinstance(path, str)):
         return {}
     card, _ = read_agent(agent_file(Path(path).expanduser(), "best"))
-    table = card.blueprint.model_dump(exclude={"kind", "critic"})
+    algo = {"q": "dqn", "soft": "sac"}.get(card.blueprint.kind, card.algo)
+    plan = card.blueprint
+    table = plan.model_dump(exclude={"kind", "critic", *["support"] * (plan.atoms == 1)})
     game = card.interface.game.replace("_", "")
     left_out = {} if game and game in target.lower() else _OF_ONE_GAME
     table["env"] = card.interface.env.model_dump(include=_SEEING, exclude=left_out)
-    if card.blueprint.kind == "q":
-        return table | {"algo": "dqn", "explore": {"epsilon": 0.1}}
-    return table | {"algo": card.algo if card.algo in LEARNERS else "ppo"}
+    if algo == "dqn":
+        table["explore"] = {"epsilon": 0.1}
+    return table | {"algo": algo if algo in LEARNERS else "ppo"}
 
 
 def inherit(model: Model, path: str, algo: str) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from speedrun.algos import LEARNERS, Follower
+from speedrun.algos import LEARNERS, PPO, SAC, Follower
 from speedrun.core.errors import UserError
 from speedrun.core.imports import name_of
 from speedrun.envs.check import check
@@ -14,6 +14,7 @@ from speedrun.envs.probe import StepCost, probe
 from speedrun.envs.settings import EnvSettings
 from speedrun.envs.source import Source, Target
 from speedrun.envs.team import Hire
+from speedrun.nets.devices import choose_device
 from speedrun.run import cookbook, heritage
 from speedrun.run.config import Config, family, learner_type
 from speedrun.run.own import FLAGS, OwnCode
@@ -91,7 +92,11 @@ def new_job(target: Target, from_file: Table, flags: Table, stack: ExitStack) ->
     if costly == "auto":
         costly = cost.seconds >= _COSTLY and not (interface.atari or interface.racing)
     recurrent = layer(recipe, given).get("recurrent") is True
-    defaults = cookbook.defaults(family(kind), _kinds(interface, recurrent, costly))
+    if costly and _suits_sac(interface, layer(recipe, given)):
+        recipe, kind = recipe | {"algo": "sac"}, SAC
+    large = interface.has_images and not kind.asynchronous
+    gpu = large and choose_device(asked.device, large) != "cpu"
+    defaults = cookbook.defaults(family(kind), _kinds(interface, recurrent, costly, gpu))
     ours = LEARNERS[family(kind)].settings_type.model_fields
     for name, field in kind.settings_type.model_fields.items():
         if name in ours and field.default != ours[name].default:  # a subclass's own default
@@ -143,13 +148,22 @@ def open_source(target: Target, settings: EnvSettings, stack: ExitStack) -> Sour
     return source
 
 
-def _kinds(interface: Interface, recurrent: bool, costly: bool) -> list[str]:
+def _suits_sac(interface: Interface, given: Table) -> bool:
+    """Unless the user has named a learner, or a setting that only PPO has."""
+    ppo_only = PPO.settings_type.model_fields.keys() - SAC.settings_type.model_fields.keys()
+    fits = not (interface.has_images or interface.actions.choices) and interface.actions.bounded
+    return fits and not given.keys() & {"algo", *ppo_only}
+
+
+def _kinds(interface: Interface, recurrent: bool, costly: bool, gpu: bool) -> list[str]:
     """The tables of defaults.toml that apply."""
     seen = interface.observations
     choosing = isinstance(seen, Vectors) and not interface.actions.reals
     kinds = {
         "images" if interface.has_images else "vectors": True,
         "atari": interface.atari,
+        "gpu": gpu,
+        "control": isinstance(seen, Vectors) and not interface.actions.choices,
         "compiled": interface.stands_in,
         "states": isinstance(seen, Vectors) and choosing and not seen.measured.any(),
         "recurrent": recurrent,

@@ -61,7 +61,7 @@ class Judge(Stateful):
         return agent
 
     def review(
-        self, steps: int, training_score: float | None, hurry: bool
+        self, steps: int, training_score: float | None, last: bool, hurry: bool
     ) -> tuple[Score | None, Score | None]:
         """Score the present weights, and keep them if they are the best. Gives that score, and
         the one on fresh seeds if `until` called for it. With `hurry`, slow episodes are few."""
@@ -72,7 +72,9 @@ class Judge(Stateful):
         score, fresh = self._select(agent, training_score, episodes), None
         if score is None:
             return None, None
-        if settings.until is not None and score.mean >= settings.until:
+        # Confirming costs many episodes, so a doubtful pass gets it only at the end of the run.
+        margin = 0 if last else score.standard_error
+        if settings.until is not None and score.mean - margin >= settings.until:
             fresh = self._play_fresh(agent, settings.eval.final_episodes)
             if fresh is None:
                 return None, None

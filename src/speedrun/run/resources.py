@@ -11,6 +11,7 @@ from speedrun.core.errors import UserError
 from speedrun.core.machine import usable_cores
 from speedrun.core.neighbours import fair_cores
 from speedrun.envs.probe import StepCost
+from speedrun.nets.devices import choose_device, has_bfloat16
 from speedrun.run.config import Config
 from speedrun.run.job import Job
 
@@ -32,7 +33,7 @@ def settle(job: Job, parameters: int) -> Config:
         learner = learner.but(processes=min(wanted, learner.num_envs))
     if asynchronous and run.device not in ("auto", "cpu"):
         raise UserError(f"{run.algo} shares its weights between processes, so it needs device=cpu.")
-    device = _device(run.device, job.interface.has_images and not asynchronous)
+    device = choose_device(run.device, job.interface.has_images and not asynchronous)
     heavy = device == "cpu" and (job.interface.has_images or parameters > _WORTH_THREADS)
     workers = run.env.workers
     if job.interface.stands_in:
@@ -53,7 +54,7 @@ def settle(job: Job, parameters: int) -> Config:
     precision = run.precision
     if precision == "auto":
         our_pixels = job.interface.has_images and not learner.network.encoder
-        precision = "bfloat16" if our_pixels and _has_bfloat16(device) else "float32"
+        precision = "bfloat16" if our_pixels and has_bfloat16(device) else "float32"
     env = run.env.but(workers=workers)
     run = run.but(device=device, precision=precision, threads=min(threads, usable_cores()), env=env)
     return Config(run, learner, job.config.kind)
@@ -75,18 +76,3 @@ def using_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-def _device(asked: str, images: bool) -> str:
-    if asked == "auto":
-        return "cuda" if images and torch.cuda.is_available() else "cpu"
-    if asked != "cpu" and not getattr(torch, asked).is_available():
-        raise UserError(f"PyTorch finds no {asked} device on this computer: use device=cpu.")
-    return asked
-
-
-def _has_bfloat16(device: str) -> bool:
-    """Whether it is computed in hardware. Emulated, it is slower than float32."""
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()

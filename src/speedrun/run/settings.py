@@ -36,7 +36,8 @@ class EvalSettings(Settings):
 
 class RecoverySettings(Settings):
     enabled: Auto | bool = setting(
-        "auto", "Go back to the best state after a collapse; auto is on for all but DQN and A3C."
+        "auto",
+        "Go back to the best state after a collapse; auto is on for all but DQN, SAC and A3C.",
     )
     patience: int = setting(3, "Poor evaluations in a row that make a collapse.", ge=1)
     tolerance: float = setting(
@@ -49,7 +50,7 @@ class RecoverySettings(Settings):
 
 class RunSettings(Settings):
     algo: str = setting(
-        "ppo", "The learner: ppo, dqn, a2c, a3c, reinforce, route or `file.py:Learner`."
+        "ppo", "The learner: ppo, dqn, sac, a2c, a3c, reinforce, route or `file.py:Learner`."
     )
     seed: Seed = setting(0, "Decides every random choice.")
     steps: PositiveInt | None = setting(None, "Stop after this many steps.")

@@ -209,8 +209,9 @@ class Trainer(Stateful):
         progress, interface = self.progress, self._parts.interface
         if interface.env.single and not self.config.run.eval.env:
             self.collector.interrupt()
+        last = progress.limit_reached() is not None
         with self._timing("eval"), self._saving_on_error():
-            score, fresh = self.judge.review(progress.steps, progress.training_score, hurry)
+            score, fresh = self.judge.review(progress.steps, progress.training_score, last, hurry)
         if score is None:
             return
         line: dict[str, Any] = {"steps": progress.steps, "seconds": round(progress.seconds, 3)}

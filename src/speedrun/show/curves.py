@@ -24,6 +24,7 @@ from speedrun.show.terminal import clock
 
 _NOT_FIGURES = {"steps", "episodes", "seconds", "score", "updates"}
 _MOST_FIGURES = 30
+_SMALL_POINTS = 800  # more than a small figure has pixels
 _TITLES = {
     "entropy": "Entropy of the policy",
     "kl": "Policy change in an update (KL)",
@@ -88,6 +89,8 @@ def run_figures(run: RunReader, axis: Axis) -> Figures:
     ours, shapes = [name for name in _TITLES if name in names], _collapses(run, axis, legend=False)
     for name in [*dict.fromkeys([*ours, *names])][:_MOST_FIGURES]:
         steps, values = column(lines, name)
+        kept = np.arange(len(steps))[:: -1 - len(steps) // _SMALL_POINTS][::-1]
+        steps, values = steps[kept], values[kept]
         if len(steps):
             curve = trace(along(run, axis, steps), values, name, COLORS[0])
             figures[_TITLES.get(name, name)] = figure([curve], axis, shapes=shapes, height=200)

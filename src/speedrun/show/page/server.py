@@ -4,6 +4,7 @@ import contextlib
 import logging
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from speedrun.show.page.guard import guard
 from speedrun.show.page.shelf import Shelf
 
 _HOST = "127.0.0.1"
+# Dash serves it, but by itself would ask for it only once the first figures have arrived.
+_PLOTLY = "/_dash-component-suites/plotly/package_data/plotly.min.js"
 
 
 @contextlib.contextmanager
@@ -46,6 +49,7 @@ def _build(site: flask.Flask, shelf: Shelf) -> None:
         __name__,
         server=site,  # type: ignore[arg-type]
         assets_folder=str(Path(__file__).with_name("assets")),
+        external_scripts=[{"src": _PLOTLY, "defer": "defer"}],
         title="speedrun",
         update_title="",
         suppress_callback_exceptions=True,  # each view has its own parts
@@ -61,6 +65,13 @@ def _build(site: flask.Flask, shelf: Shelf) -> None:
     def choose_view(search: str | None) -> Any:
         names = parse_qs((search or "").lstrip("?")).get("name")
         return detail.layout(names[0]) if names else home.layout()
+
+    @site.before_request
+    def read_ahead() -> None:
+        """While the browser loads its scripts."""
+        if flask.request.path in ("/", "/run"):
+            name = flask.request.args.get("name")
+            threading.Thread(target=shelf.read, args=(name,), daemon=True).start()
 
     @site.get("/films/<name>")
     def film(name: str) -> flask.Response:

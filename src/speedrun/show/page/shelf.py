@@ -82,6 +82,13 @@ class Shelf:
                 raise UserError("There is no such run here.")
             return run.update()
 
+    def read(self, only: str | None) -> None:
+        """Bring that run up to date, or all."""
+        with self.lock:
+            for name, run in self.runs().items():
+                if only in (None, name):
+                    run.update()
+
     def create(self, words: list[str]) -> str:
         """Gives the run's name, once it has started."""
         with self.lock:

@@ -1,0 +1,96 @@
+"""Whole-process time to a score on eight tasks, on the defaults, in turns with the peers."""
+
+import json
+import os
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import Any
+
+from measure import PEER, header, measure, metrics, row, train
+
+HERE = Path(__file__).parent
+TASKS = tomllib.loads((HERE / "wide.toml").read_text())
+SEEDS = range(3)
+OUR_MINUTES = 4
+LONGEST_PEER = 120  # seconds, unless we take longer
+# How many times our median a peer may take: enough to show the ratio that we aim at, and more.
+PATIENCE = {"stable_baselines3": 10, "sbx": 3, "rejax": 10}
+
+
+def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
+    """Seed 1 goes through the Python calls, and the others through the command."""
+    options = {"seed": seed, "until": TASKS[name]["aim"], "minutes": OUR_MINUTES}
+    if seed == 1:
+        out = tempfile.mkdtemp(dir=folder)
+        return measure(sys.executable, HERE / "anonymous.py", name, out, json.dumps(options))
+    flags = [f"--{key}={value}" for key, value in options.items()]
+    if "zoo" not in TASKS[name]:
+        return train(folder, name, *flags)
+    return train(folder, f"{HERE}/anonymous.py:make", f"--set=env.kwargs.name={name}", *flags)
+
+
+def theirs(library: str, name: str, seed: int, our_seconds: float) -> dict[str, Any]:
+    """On Atari a peer needs many times as long, so it gets our time."""
+    if "zoo" not in TASKS[name]:
+        return measure(*PEER, "atari", library, name, seed, our_seconds)
+    seconds = max(our_seconds, min(PATIENCE[library] * our_seconds, LONGEST_PEER))
+    script = ["peer_rejax.py"] if library == "rejax" else ["peer_zoo.py", library]
+    return measure(sys.executable, HERE / script[0], *script[1:], name, seed, seconds)
+
+
+def cell(results: list[dict[str, Any]]) -> str:
+    """A run that did not get there has its score beside its time."""
+    missed = (f" ({x['score']['mean']:.0f})" * (x["stopped"] != "until") for x in results)
+    return ", ".join(f"{x['wall']:.1f}{note}" for x, note in zip(results, missed, strict=True))
+
+
+def ratio(mine: list[dict[str, Any]], peer: list[dict[str, Any]]) -> tuple[str, float]:
+    """Of the medians. A lower bound if the peer's did not get there, and 0 if ours did not."""
+
+    def middle(results: list[dict[str, Any]]) -> tuple[bool, float]:
+        return sorted((x["stopped"] != "until", x["wall"]) for x in results)[len(results) // 2]
+
+    (we_missed, our_time), (missed, time) = middle(mine), middle(peer)
+    if we_missed:
+        return "none", 0
+    return "over " * missed + f"{time / our_time:.1f}", time / our_time
+
+
+def tasks(folder: Path) -> None:
+    """WIDE picks some tasks, as in WIDE="Acrobot-v1 Hopper-v5"."""
+    peers = ("Stable-Baselines3", "SBX", "Rejax")
+    header("Task, aim", "speedrun", *peers, "Ratio to Stable-Baselines3", "To the fastest")
+    ratios = []
+    for name in os.environ.get("WIDE", "").split() or TASKS:
+        task, mine = TASKS[name], [ours(folder, name, seed) for seed in SEEDS]
+        seconds = median(result["wall"] for result in mine)
+        runs = {"stable_baselines3": True, "sbx": "zoo" in task, "rejax": "rejax" in task}
+        results = {
+            library: [theirs(library, name, seed, seconds) for seed in SEEDS]
+            for library in PATIENCE
+            if runs[library]
+        }
+        found = [ratio(mine, peer) for peer in results.values()]
+        cells = [cell(results.get(library, [])) for library in PATIENCE]
+        fastest, _ = min(found, key=lambda x: x[1])
+        row(f"{name}, {task['aim']}", cell(mine), *cells, found[0][0], fastest)
+        ratios.append(found[0][1])
+    mean = f"{geometric_mean(ratios):.1f}" if all(ratios) else "not defined"
+    print(f"\nThe geometric mean against Stable-Baselines3 is {mean}.")
+
+
+def atari_speed(folder: Path) -> None:
+    """Between the second and the last update, so without start-up."""
+    name, minutes = "BreakoutNoFrameskip-v4", 0.5
+    header("PPO on Breakout", "Steps a second")
+    for precision in ("auto", "float32"):
+        options = ["--set", f"precision={precision}", "--set", "eval.max_steps=1"]
+        run = train(folder, name, "--minutes", minutes, "--set", "log_every=1024", *options)
+        _, first, *_, last, _ = metrics(run["run"], "updates")
+        speed = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
+        row(f"speedrun, precision={precision}", speed)
+    for library in ("stable_baselines3", "envpool", "sbx"):
+        row(library, measure(*PEER, "atari", library, name, 0, 60 * minutes)["speed"])
