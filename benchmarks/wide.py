@@ -14,7 +14,7 @@ from measure import PEER, header, measure, metrics, row, train
 HERE = Path(__file__).parent
 TASKS = tomllib.loads((HERE / "wide.toml").read_text())
 SEEDS = range(3)
-OUR_MINUTES = 4
+ATARI_MINUTES = 4
 LONGEST_PEER = 120  # seconds, unless we take longer
 # How many times our median a peer may take: enough to show the ratio that we aim at, and more.
 PATIENCE = {"stable_baselines3": 10, "sbx": 3, "rejax": 10}
@@ -22,7 +22,9 @@ PATIENCE = {"stable_baselines3": 10, "sbx": 3, "rejax": 10}
 
 def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
     """Seed 1 goes through the Python calls, and the others through the command."""
-    options = {"seed": seed, "until": TASKS[name]["aim"], "minutes": OUR_MINUTES}
+    options = {"seed": seed, "until": TASKS[name]["aim"]}
+    if "zoo" not in TASKS[name]:  # the default length, which sets the schedule, and a time limit
+        options |= {"steps": 2_000_000, "minutes": ATARI_MINUTES}
     if seed == 1:
         out = tempfile.mkdtemp(dir=folder)
         return measure(sys.executable, HERE / "anonymous.py", name, out, json.dumps(options))

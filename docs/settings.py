@@ -8,6 +8,7 @@ import tomli_w
 
 from speedrun.algos import LEARNERS
 from speedrun.algos.learner import LearnerSettings
+from speedrun.algos.off_policy import OffPolicySettings
 from speedrun.algos.on_policy import OnPolicySettings
 from speedrun.core.settings import Settings
 from speedrun.run.settings import RunSettings
@@ -45,6 +46,7 @@ def page() -> str:
     sections: list[tuple[str, type[Settings], type[Settings]]] = [
         ("The run", RunSettings, Settings),
         ("Every learner", LearnerSettings, Settings),
+        ("dqn and sac", OffPolicySettings, LearnerSettings),
         ("a2c, ppo, reinforce and route", OnPolicySettings, LearnerSettings),
     ]
     for name, learner in LEARNERS.items():

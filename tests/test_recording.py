@@ -49,6 +49,16 @@ def test_it_follows_its_inputs_and_weights(device):
     assert recorded.recorded == 2 and copy.deepcopy(recorded).recorded == 0
 
 
+def test_a_converted_copy_of_a_weight_does_not_go_stale():
+    weight = torch.zeros(2, 3)
+    recorded = Recording(lambda x: x + weight.T.reshape(6).to(torch.float64))
+    with torch.inference_mode():
+        for count in range(1, 20):
+            weight += 1
+            assert recorded(torch.zeros(6)).tolist() == [count] * 6
+    assert recorded.recorded
+
+
 @pytest.mark.parametrize("function", [lambda x: x * x.sum().item(), lambda x: x[x > 20]])
 def test_what_depends_on_values_is_not_recorded(function):
     recorded = Recording(function)

@@ -63,7 +63,15 @@ def line_route(points, scores=None):
     count = len(points)
     score = np.array(scores or [0] * count, float)
     return Route(
-        bytes(count - 1), [b""], np.zeros(count, int), np.float32(points)[:, None], score, 0, 1, 1
+        bytes(count - 1),
+        [b""],
+        np.zeros(count, int),
+        np.float32(points)[:, None],
+        score,
+        0,
+        1,
+        1,
+        24,
     )
 
 

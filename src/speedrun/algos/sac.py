@@ -5,6 +5,7 @@ reaches only its own weights, and only the critics' term reaches an encoder.
 """
 
 import copy
+import math
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from speedrun.algos.off_policy import OffPolicy, OffPolicySettings
 from speedrun.core.settings import setting
-from speedrun.core.types import Array
+from speedrun.core.types import Array, Step
 from speedrun.envs.interface import Interface
 from speedrun.memory.replay import Transitions
 from speedrun.nets.models import Blueprint, SoftActorCritic
@@ -34,7 +35,7 @@ class SACSettings(OffPolicySettings):
 
 class SAC(OffPolicy):
     settings_type = SACSettings
-    saved = (*OffPolicy.saved, "target_weights")
+    saved = (*OffPolicy.saved, "target_weights", "squares")
     settings: SACSettings
     model: SoftActorCritic
 
@@ -45,6 +46,8 @@ class SAC(OffPolicy):
         self.target = copy.deepcopy(model.twins).requires_grad_(False)
         self.target_weights = Weights(self.target)
         self._twins = self.weights.vector[-len(self.target_weights.vector) :]
+        self.squares = 0.0
+        """The sum of those of all rewards."""
         self._size = interface.actions.size
         self._noise = torch.zeros(2, settings.batch_size, self._size, device=model.device)
 
@@ -52,6 +55,15 @@ class SAC(OffPolicy):
         if self.updates or self.model.has_unit.item():
             return self.model.sample(view, self.rng)
         return self.rng.uniform(-1, 1, (len(view.stacks), self._size)).astype(np.float32)
+
+    def training_reward(self, step: Step) -> Array:
+        reward = super().training_reward(step)
+        self.squares += float(reward @ reward)
+        return reward
+
+    def fit_unit(self, largest: float) -> bool:
+        """To a typical reward. Beside a rare large one, the steady small ones would be lost."""
+        return super().fit_unit(math.sqrt(self.squares / self.steps))
 
     def loss(self, batch: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
         """What to minimise, and figures to report."""

@@ -1,6 +1,8 @@
 """What the public calls share."""
 
 import contextlib
+import gc
+import importlib
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -17,6 +19,8 @@ from speedrun.show.terminal import terminal
 PathLike = str | os.PathLike[str]
 Encoder = Any
 """A torch.nn.Module, what makes one from the shape of its input, or "file.py:Name" for that."""
+owns_process = False
+"""Set by the command."""
 
 
 @contextlib.contextmanager
@@ -25,6 +29,11 @@ def working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
     from speedrun.core.neighbours import announced
 
     with announced(), watchdog.running(), terminal(quiet) as display, ExitStack() as stack:
+        if owns_process and not gc.get_freeze_count():
+            # The collector would spend 0.4 s on torch's objects, most of it at exit. None of the
+            # user's exist yet, so theirs are still collected and closed.
+            importlib.import_module("speedrun.run.agent")
+            gc.freeze()
         yield stack, display
 
 

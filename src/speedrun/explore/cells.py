@@ -33,8 +33,8 @@ class Cells(Protocol):
     def fine(self, step: Step, envs: Pool) -> tuple[Array, Array]:
         """For following a route: numbers of which one names the scene, and a point to be near."""
 
-    def tolerances(self, points: Array) -> tuple[float, float]:
-        """For a route through these: the most that a match may be off, and beyond the nearest."""
+    def tolerances(self, points: Array) -> tuple[float, float, int]:
+        """For a route through these: `Route.reach`, `slack` and `window`."""
 
 
 class RamCells:
@@ -48,8 +48,8 @@ class RamCells:
         point = np.column_stack([f["x"], f["y"]]).astype(np.float32)
         return _digest(f["level"], f["room"], f["inventory"])[:, None], point
 
-    def tolerances(self, points: Array) -> tuple[float, float]:
-        return 7.0, 7.0
+    def tolerances(self, points: Array) -> tuple[float, float, int]:
+        return 7.0, 7.0, 24
 
 
 class FrameCells:
@@ -77,11 +77,12 @@ class FrameCells:
         point = sum(rows[:, :, column::4] for column in range(4))
         return np.pad(envs.rams(), ((0, 0), (1, 0))), np.reshape(point, (count, -1)) / 16
 
-    def tolerances(self, points: Array) -> tuple[float, float]:
-        """Any further, and a player on the other side of the screen would match by chance."""
+    def tolerances(self, points: Array) -> tuple[float, float, int]:
+        """With more reach, a player on the other side of the screen would match by chance. The
+        window is long because these routes wander, and a policy cannot tell the passes apart."""
         apart = min(3, len(points) - 1)
         reach = float(np.median(np.abs(points[apart:] - points[:-apart]).sum(1))) + 1
-        return reach, reach / 10
+        return reach, reach / 10, 128
 
 
 def scene_column(numbers: Array, points: Array) -> int:

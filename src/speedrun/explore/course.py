@@ -15,13 +15,13 @@ from speedrun.core.types import FACTS, Array, Step
 from speedrun.envs.batch import Schedule
 from speedrun.envs.pool import Pool
 from speedrun.explore.cells import Cells, lost_life
-from speedrun.explore.route import STRIDE, WINDOW, Route, pause
+from speedrun.explore.route import STRIDE, Route, pause
 from speedrun.explore.syllabus import Rescue, Start, Syllabus
 from speedrun.ops.schedules import linear
 
 _SURVIVAL = 12  # steps of the route that a state must lead on by, to be worth starting from
 _SNAPSHOT_EVERY, _FRESH, _WAITING = 7, 8, 16  # steps; most idle steps; most snapshots on trial
-_RESCUE_STEPS = 36
+_RESCUE_STEPS, _MOST_GAIN = 36, 24
 _ARRAYS = ("index", "idle", "score", "_later")
 
 
@@ -153,7 +153,7 @@ class Course:
             elif episode.frames is not None:
                 self._film(row, episode, step.observation[row])
         self._gather_starts()
-        gain = np.minimum(self.index - before, WINDOW)
+        gain = np.minimum(self.index - before, _MOST_GAIN)
         return step._replace(
             reward=step.reward * self._acted,
             bonus=(s.progress * gain + linear(*s.failure, self.done) * failed) * self._acted,

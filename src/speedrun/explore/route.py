@@ -12,8 +12,6 @@ from speedrun.explore.cells import Cells, scene_column
 
 STRIDE = 4
 """Steps in a section of a route. Each section begins with a snapshot."""
-WINDOW = 24
-"""How far ahead a player may rejoin the route."""
 _LONGEST_LOOP, _LONGEST_PAUSE = 300, 32
 
 
@@ -35,7 +33,11 @@ class Route(NamedTuple):
     column: int
     """Which of the numbers that `Cells.fine` gives is the zone."""
     reach: float
+    """The most that a match may be off."""
     slack: float
+    """The most that it may be further off than the nearest."""
+    window: int
+    """How far ahead a player may rejoin the route."""
 
     @classmethod
     def trace(cls, path: bytes, root: bytes, envs: Pool, cells: Cells) -> Self:
@@ -59,7 +61,7 @@ class Route(NamedTuple):
 
     def follow(self, index: Array, zone: Array, point: Array, score: Array) -> Array:
         """How far along each player now is, having been at `index`. It never goes back."""
-        ahead = np.minimum(index[:, None] + np.arange(WINDOW + 1), len(self.actions))
+        ahead = np.minimum(index[:, None] + np.arange(self.window + 1), len(self.actions))
         distance = self._distance(ahead, zone, point, score)
         near = distance <= np.minimum(distance.min(1, keepdims=True) + self.slack, self.reach)
         return np.asarray(np.where(near, ahead, index[:, None]).max(1))
@@ -85,4 +87,6 @@ class Route(NamedTuple):
 
     def _distance(self, places: Array, zone: Array, point: Array, score: Array) -> Array:
         possible = (self.zone[places] == zone[:, None]) & (self.score[places] <= score[:, None])
-        return np.where(possible, np.abs(self.point[places] - point[:, None]).sum(2), np.inf)
+        distance, players = np.full(possible.shape, np.inf), possible.nonzero()[0]
+        distance[possible] = np.abs(self.point[places[possible]] - point[players]).sum(1)
+        return distance

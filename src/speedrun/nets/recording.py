@@ -50,7 +50,7 @@ class Recording(Generic[T]):
                     result = self._function(*arguments)
                 self._plays[key] = recorder.finish(inputs, result)
                 return result
-        # Autograd rounds differently while it is watched, and a resumed run must not.
+        # Autograd picks some other kernels while it is watched, and a resumed run must not.
         with contextlib.nullcontext() if torch.is_inference_mode_enabled() else _Mode():
             return self._function(*arguments)
 
@@ -88,12 +88,14 @@ class _Recorder(_Mode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **kwargs or {})
-        self._bytes += sum(x.nbytes for x in _tensors([result]) if x.is_cpu and not func.is_view)
+        call = _Call(func, args, kwargs or {}, result)
+        if not (self._cuda or _is_view(call)):
+            self._bytes += sum(x.nbytes for x in _tensors([result]))
         elsewhere = any(x.is_cuda != self._cuda for x in _tensors([args, result]))
         if elsewhere or self._bytes > _MOST_BYTES or _NEEDS_VALUES.intersection(func.tags):
             self._calls = None
         if self._calls is not None:
-            self._calls.append(_Call(func, args, kwargs or {}, result))
+            self._calls.append(call)
         return result
 
     def finish(self, inputs: list[Tensor], result: Any) -> Callable[..., Any] | None:
@@ -122,6 +124,12 @@ def _tensors(values: Iterable[Any]) -> list[Tensor]:
         elif value is not None and isinstance(value, Tensor):
             found.append(value)
     return found
+
+
+def _is_view(call: _Call) -> bool:
+    """`to` and `reshape` count as views even where they have made a copy."""
+    tensors = _tensors([call.arguments[:1], call.result])
+    return call.kernel.is_view and len({x.untyped_storage().data_ptr() for x in tensors}) == 1
 
 
 def _binding(call: _Call) -> Any:
@@ -153,7 +161,7 @@ def _write(calls: list[_Call], inputs: list[Tensor], result: Any) -> Callable[..
 
     lines = [f"def play({', '.join(variables.values())}):"]
     for call in calls:
-        if call.kernel.is_view and id(call.arguments[0]) not in variables:
+        if _is_view(call) and id(call.arguments[0]) not in variables:
             continue  # a view of weights stays true, so it is a constant too
         if call.kernel is torch.ops.aten.detach.default:
             variables[id(call.result)] = spell(call.arguments[0])

@@ -84,7 +84,7 @@ class Judge(Stateful):
         if self.confirmed or self.best_score is None or score.mean >= self.best_score:
             self._keep(agent, score)
         # Long episodes space evaluations out, so that most steps go to training.
-        spent = score.steps + (fresh.steps if fresh else 0)
+        spent = score.steps + (fresh.steps if fresh and settings.env.costly is True else 0)
         gap = int(spent * (1 / settings.eval.share - 1))
         self.judged_at, self.due_at = steps, steps + max(settings.eval.every, gap)
         self.judged_updates = self._parts.learner.updates
