@@ -99,8 +99,8 @@ def cartpole(seed: int) -> dict[str, Any]:
     return result | {"steps": model.num_timesteps}
 
 
-def atari(library: str, name: str, seed: int, seconds: float) -> dict[str, Any]:
-    """PPO for this long, and then its score in 10 games.
+def atari(library: str, name: str, seed: int, seconds: float, aim: float = 1e9) -> dict[str, Any]:
+    """PPO for this long, or until its last 10 training games average `aim`, and then 10 more games.
 
     The library "envpool" is Stable-Baselines3 on EnvPool's games. With the Zoo's settings, that has
     the network, the batches and the environments of CleanRL's `ppo_atari_envpool.py`.
@@ -119,13 +119,21 @@ def atari(library: str, name: str, seed: int, seconds: float) -> dict[str, Any]:
         seed=seed,
     )
     times: dict[int, float] = {}
-    model.learn(
-        10_000_000, While(lambda steps: times.setdefault(steps, time.time()) < born + seconds)
-    )
-    result = {"steps": model.num_timesteps, "wall": time.time() - born, "stopped": "seconds"}
-    _, first, *_, last = (steps for steps in times if steps % 1024 == 8)
+
+    def there() -> bool:
+        games = [game["r"] for game in model.ep_info_buffer][-10:]
+        return len(games) == 10 and sum(games) >= 10 * aim
+
+    def go_on(steps: int) -> bool:
+        return times.setdefault(steps, time.time()) < born + seconds and not there()
+
+    model.learn(10_000_000, While(go_on))
+    result = {"steps": model.num_timesteps, "wall": time.time() - born}
+    starts = [steps for steps in times if steps % 1024 == 8]
+    first, last = starts[1], starts[-1]
     envs = atari_envs(name, 10, UNSEEN, terminal_on_life_loss=False, clip_reward=False)
     score, _ = evaluate_policy(model, envs, 10, deterministic=False)
+    result["stopped"] = "until" if there() or score >= aim else "seconds"
     return result | {
         "score": {"mean": score},
         "speed": (last - first) / (times[last] - times[first]),

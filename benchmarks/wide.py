@@ -37,7 +37,7 @@ def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
 def theirs(library: str, name: str, seed: int, our_seconds: float) -> dict[str, Any]:
     """On Atari a peer needs many times as long, so it gets our time."""
     if "zoo" not in TASKS[name]:
-        return measure(*PEER, "atari", library, name, seed, our_seconds)
+        return measure(*PEER, "atari", library, name, seed, our_seconds, TASKS[name]["aim"])
     seconds = max(our_seconds, min(PATIENCE[library] * our_seconds, LONGEST_PEER))
     script = ["peer_rejax.py"] if library == "rejax" else ["peer_zoo.py", library]
     return measure(sys.executable, HERE / script[0], *script[1:], name, seed, seconds)

@@ -96,6 +96,13 @@ def test_noise_alone_explores_and_masks_hold(train, env):
     assert run.score.figures.get("info.best", run.score.mean) == 1
 
 
+def test_the_support_cannot_move_under_a_run_and_noise_is_not_exported(train):
+    run = train(Cue, QUICK | {"atoms": 5, "noisy": 0.5, "steps": 200})
+    with pytest.raises(speedrun.UserError, match="gamma and clip_rewards cannot change"):
+        speedrun.resume(run, env=Cue, steps=300, settings={"gamma": 0.5})
+    assert speedrun.export(run, onnx="rainbow.onnx").stat().st_size > 1000
+
+
 def test_the_default_support_holds_every_return(train):
     run = train(lambda: Counter(5, "truncated", 7, False), QUICK | {"atoms": 51, "gamma": 0.95})
     assert inspect_at(run, [0])["value"] == approx(140, rel=0.05)

@@ -2,12 +2,11 @@
 
 import math
 
-import gymnasium
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from probes import Counter, Cue, box, inspect_at, job_of, metrics
+from probes import Counter, Cue, box, inspect_at, metrics
 from pytest import approx
 
 import speedrun
@@ -72,15 +71,15 @@ def test_other_actions_are_refused(train, space):
         train(lambda: Cue(action_space=space), algo="sac")
 
 
-@pytest.mark.parametrize(
-    ("name", "settings", "algo"),
-    [
-        ("Pendulum-v1", {"env.costly": True}, "sac"),
-        ("Pendulum-v1", {"env.costly": False}, "ppo"),
-        ("Pendulum-v1", {"env.costly": True, "algo": "ppo"}, "ppo"),
-        ("Pendulum-v1", {"env.costly": True, "recurrent": True}, "ppo"),
-        ("Acrobot-v1", {"env.costly": True}, "ppo"),
-    ],
-)
-def test_it_is_the_default_for_costly_continuous_control(name, settings, algo):
-    assert job_of(lambda: gymnasium.make(name), settings=settings).config.run.algo == algo
+def test_it_is_suggested_where_steps_are_costly(capsys):
+    settings = {"env.costly": True, "eval.final_episodes": 1}
+    speedrun.train(Steered, steps=10, settings=settings)
+    assert "--algo sac" in capsys.readouterr().out
+
+
+def test_an_agent_starts_from_ppos_and_is_exported(train, capsys):
+    first = train(Steered, {"policy": "beta"}, steps=300)
+    settings = {"start_from": str(first.path), "warmup": 50, "eval.final_episodes": 1}
+    run = speedrun.train(Steered, algo="sac", steps=100, settings=settings)
+    assert "are new: head, twins.head," in capsys.readouterr().out
+    assert speedrun.export(run, onnx="sac.onnx").stat().st_size > 1000

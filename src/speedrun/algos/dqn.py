@@ -48,8 +48,8 @@ class DQNSettings(OffPolicySettings):
     )
     support: Auto | tuple[float, float] = setting(
         "auto",
-        "The first and last of those, in largest rewards (raw without normalize_values); auto holds"
-        " every possible return, but is [-10, 10] with clip_rewards.",
+        "The first and last of those, in largest rewards (raw without normalize_values); auto is"
+        " 1 / (1 - gamma) each way, or 10 with clip_rewards.",
     )
     huber: float = setting(
         math.inf, "Error beyond which the loss is linear, not square.", gt=0, allow_inf_nan=True
@@ -66,13 +66,14 @@ class DQNSettings(OffPolicySettings):
 
     def blueprint(self) -> Blueprint:
         bound = 10.0 if self.clip_rewards else 1 / max(1 - self.gamma, 1e-3)
+        support = (-bound, bound) if self.support == "auto" else self.support
         return Blueprint(
             kind="q",
             network=self.network,
             dueling=self.dueling,
             noisy=self.noisy,
             atoms=self.atoms,
-            support=(-bound, bound) if self.support == "auto" else self.support,
+            support=support if self.atoms > 1 else (0, 0),
         )
 
     def choice(self) -> ChoiceSettings:

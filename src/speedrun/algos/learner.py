@@ -173,7 +173,8 @@ class Learner(Stateful):
         the unit. Predictions stay as they were, except the first time. True if it has changed."""
         model, optimizer = self.model, self.optimizer
         unit, first = model.unit.item(), not model.has_unit.item()
-        if not self.settings.normalize_values or largest <= (0 if first else 4 * unit):
+        far = 4 if model.value_layer else 1  # a distribution's support must hold every return
+        if not self.settings.normalize_values or largest <= (0 if first else far * unit):
             return False
         model.unit.fill_(largest)
         model.has_unit.fill_(1)

@@ -93,7 +93,7 @@ def scene_column(numbers: Array, points: Array) -> int:
     usual = np.median(sliding_window_view(np.pad(moves, 7, "reflect"), 15), 1)
     fit = np.where(moves > 2 * usual, 1, -1) @ (numbers[1:] != numbers[:-1])
     values = np.array([len(np.unique(column)) for column in numbers.T])
-    return int(np.argmax(values * (fit >= 0.7 * fit.max())))
+    return int(np.argmax(values * (fit >= max(0.7 * fit.max(), 2))))  # once may be chance
 
 
 def lost_life(before: Array, after: Array) -> Array:

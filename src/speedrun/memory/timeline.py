@@ -10,7 +10,7 @@ from speedrun.core.machine import require_memory
 from speedrun.core.state import Ring, Stateful
 from speedrun.core.types import Array, Step
 from speedrun.envs.interface import Interface
-from speedrun.nets.devices import send
+from speedrun.nets.devices import require_gpu_memory, send
 from speedrun.nets.models import Model
 from speedrun.nets.view import View
 
@@ -40,6 +40,7 @@ class Timeline(Stateful):
         each += sum(size * kind.itemsize for size, kind in beside.values())
         self.setting, self.nbytes = setting, self.length * width * each
         require_memory(self.nbytes, f"This {setting}", "lower it")
+        require_gpu_memory(self.nbytes, model.device, setting)
         # Untouched pages cost nothing, so memory grows only as the ring fills. Frame 0 is blank.
         self._frames = torch.empty(
             1 + self.length * width, *shape, dtype=dtype, device=model.device

@@ -24,6 +24,14 @@ def has_bfloat16(device: str) -> bool:
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def require_gpu_memory(size: int, device: torch.device, setting: str) -> None:
+    if device.type == "cuda" and size > (total := torch.cuda.mem_get_info(device)[1]):
+        raise UserError(
+            f"This {setting} needs {size / 1e9:,.1f} GB and the GPU has {total / 1e9:.1f}: lower"
+            " it, or use device=cpu."
+        )
+
+
 def send(array: Array, device: torch.device) -> Tensor:
     """With floats as float32. On the CPU it may share the array's memory. To CUDA it goes through
     pinned memory, so the copy is queued and Python goes on."""

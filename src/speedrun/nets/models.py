@@ -36,7 +36,7 @@ class Blueprint(Settings):
     recurrent: bool = False
     noisy: float = 0
     atoms: int = 1
-    support: tuple[float, float] = (-10, 10)
+    support: tuple[float, float] = (0, 0)
 
     def build(self, interface: Interface, seed: int = 0, encoder: Any = None) -> "Model":
         kinds = {"q": QNetwork, "actor-critic": ActorCritic, "soft": SoftActorCritic}
@@ -132,7 +132,7 @@ class QNetwork(Model):
         outputs = plan.atoms * (interface.actions.choices[0] + (plan.dueling != "none"))
         gain = 0 if network.zero_output else 0.1
         self.head = dense(self.hidden.size, outputs, network.init, gain, plan.noisy)
-        self.register_buffer("support", torch.linspace(*plan.support, plan.atoms), plan.atoms > 1)
+        self.register_buffer("support", torch.linspace(*plan.support, plan.atoms), persistent=False)
 
     @property
     def value_layer(self) -> Dense | None:

@@ -6,6 +6,7 @@ before and after it has been recorded.
 """
 
 import contextlib
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -184,8 +185,12 @@ def _as_graph(play: Callable[..., Any], inputs: list[Tensor]) -> Callable[..., A
     with torch.cuda.stream(side):
         play(*fixed)
     torch.cuda.current_stream().wait_stream(side)
-    with torch.cuda.graph(graph):
+    gc.collect()  # an old graph must not be freed during the capture
+    # So that it has a cuBLAS workspace of its own, as PyTorch's compiler gives its graphs.
+    torch._C._cuda_clearCublasWorkspaces()
+    with torch.cuda.graph(graph, stream=side):
         result = play(*fixed)
+    torch._C._cuda_clearCublasWorkspaces()
 
     def replay(*inputs: Tensor) -> Any:
         torch._foreach_copy_(fixed, inputs)

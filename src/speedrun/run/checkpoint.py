@@ -68,7 +68,7 @@ class Checkpoint:
             restore(part, tensors, values, with_rings=False)
         except UserError:
             raise
-        except (KeyError, ValueError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{file} does not fit config.toml: {one_line(error)}") from None
         self._pieces = values["pieces"]
 

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from speedrun.algos import LEARNERS
 from speedrun.core.errors import UserError
-from speedrun.nets.models import Model
+from speedrun.nets.models import Model, SoftActorCritic
 from speedrun.nets.normalize import Moments
 from speedrun.run.agent import read_agent
 from speedrun.run.folder import agent_file
 from speedrun.run.tables import Table
 
 _OLD_ROWS = 10_000  # what the old statistics count as, so that a new environment can move them
+_OF_VALUES = ("unit", "has_unit", "critic")
 _SEEING = {"stack", "padding", "repeat", "burst", "paired_actions", "image", "atari"}
 _OF_ONE_GAME = {"image": {"blank"}, "atari": {"actions", "noop_max"}}
 
@@ -38,11 +39,11 @@ def inherit(model: Model, path: str, algo: str) -> str:
     unlike = {
         _layer(name) for name, x in new.items() if name not in old or old[name].shape != x.shape
     }
+    if (card.blueprint.kind == "soft") != isinstance(model, SoftActorCritic):
+        unlike.add("head")  # its outputs mean something else
     unlike |= {name.removesuffix(".moments") for name in unlike}
     if card.algo != algo:  # each kind of learner scales its values in its own way
-        old = {
-            name: x for name, x in old.items() if _layer(name).split(".")[0] not in ("", "critic")
-        }
+        old = {name: x for name, x in old.items() if _layer(name).split(".")[0] not in _OF_VALUES}
     if all(_layer(name) in unlike for name, _ in model.named_parameters()):
         raise UserError(f"start_from: no layer of {path} fits this environment's network.")
     model.load_state_dict(
@@ -56,4 +57,4 @@ def inherit(model: Model, path: str, algo: str) -> str:
 
 
 def _layer(name: str) -> str:
-    return name.rpartition(".")[0]
+    return name.rpartition(".")[0] or name

@@ -4,7 +4,7 @@ import dataclasses
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from speedrun.algos import LEARNERS, PPO, SAC, Follower
+from speedrun.algos import LEARNERS, Follower
 from speedrun.core.errors import UserError
 from speedrun.core.imports import name_of
 from speedrun.envs.check import check
@@ -92,8 +92,6 @@ def new_job(target: Target, from_file: Table, flags: Table, stack: ExitStack) ->
     if costly == "auto":
         costly = cost.seconds >= _COSTLY and not (interface.atari or interface.racing)
     recurrent = layer(recipe, given).get("recurrent") is True
-    if costly and _suits_sac(interface, layer(recipe, given)):
-        recipe, kind = recipe | {"algo": "sac"}, SAC
     large = interface.has_images and not kind.asynchronous
     gpu = large and choose_device(asked.device, large) != "cpu"
     defaults = cookbook.defaults(family(kind), _kinds(interface, recurrent, costly, gpu))
@@ -125,6 +123,8 @@ def continued_job(saved: Table, flags: Table, line: str, stack: ExitStack) -> Jo
     for key in ("seed", "env", *before.learner.fixed):
         if value_at(old, key) != value_at(new, key):
             raise UserError(f"{key} cannot change in the middle of a run: train a new one.")
+    if before.learner.blueprint().support != config.learner.blueprint().support:
+        raise UserError('With atoms and support="auto", gamma and clip_rewards cannot change.')
     if issubclass(config.kind, Follower) and config.run.env.kwargs != before.run.env.kwargs:
         raise UserError("env.kwargs cannot change once routes have been found: train a new run.")
     source, interface = find_again(config.run.env, own, stack)
@@ -146,13 +146,6 @@ def open_source(target: Target, settings: EnvSettings, stack: ExitStack) -> Sour
     source = dataclasses.replace(source, single=settings.single)
     stack.callback(source.close)
     return source
-
-
-def _suits_sac(interface: Interface, given: Table) -> bool:
-    """Unless the user has named a learner, or a setting that only PPO has."""
-    ppo_only = PPO.settings_type.model_fields.keys() - SAC.settings_type.model_fields.keys()
-    fits = not (interface.has_images or interface.actions.choices) and interface.actions.bounded
-    return fits and not given.keys() & {"algo", *ppo_only}
 
 
 def _kinds(interface: Interface, recurrent: bool, costly: bool, gpu: bool) -> list[str]:

@@ -118,6 +118,8 @@ class Trainer(Stateful):
             text += f"\nScores during training are from {interface.simulator}."
         if s.env.costly is True:
             text += "\nSteps are costly here, so the defaults are those that need the fewest."
+            if s.algo == "ppo" and interface.actions.bounded and not interface.actions.choices:
+                text += " With --algo sac it may need fewer still."
         return text
 
     @property
