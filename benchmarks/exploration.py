@@ -78,7 +78,9 @@ def montezuma(folder: Path) -> None:
 def private_eye(folder: Path) -> None:
     header("Learner", "Steps", "Route", "Mean of 50 games", "Std", "Worst", "Best")
     for algo in ("route", "ppo"):
-        games(algo, train(folder, "ALE/PrivateEye-v5", "--algo", algo, "--minutes", 10))
+        games(
+            algo, train(folder, "ALE/PrivateEye-v5", "--algo", algo, "--minutes", 15, "--seed", 2)
+        )
 
 
 def published(folder: Path) -> None:

@@ -130,13 +130,13 @@ def atari(library: str, name: str, seed: int, seconds: float, aim: float = 1e9) 
     model.learn(10_000_000, While(go_on))
     result = {"steps": model.num_timesteps, "wall": time.time() - born}
     starts = [steps for steps in times if steps % 1024 == 8]
-    first, last = starts[1], starts[-1]
+    first, last = starts[min(1, len(starts) - 1)], starts[-1]
     envs = atari_envs(name, 10, UNSEEN, terminal_on_life_loss=False, clip_reward=False)
     score, _ = evaluate_policy(model, envs, 10, deterministic=False)
     result["stopped"] = "until" if there() or score >= aim else "seconds"
     return result | {
         "score": {"mean": score},
-        "speed": (last - first) / (times[last] - times[first]),
+        "speed": (last - first) / (times[last] - times[first] or 1),
     }
 
 

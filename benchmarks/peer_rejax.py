@@ -17,7 +17,8 @@ def main(name: str, seed: int, seconds: float) -> dict[str, object]:
     import rejax
 
     task = tomllib.loads(Path(__file__).with_name("wide.toml").read_text())[name]
-    settings, every = task["rejax"], task["every"]
+    settings = task["rejax"]
+    every = settings.pop("every", task["every"])
     kind = rejax.get_algo(settings.pop("algo"))
     algo = kind.create(env=name, **settings)
     rounds = every // (algo.num_envs * getattr(algo, "num_steps", 1))

@@ -1,6 +1,6 @@
 """Stable-Baselines3's or SBX's side of the wide benchmark: peer_zoo.py LIBRARY TASK SEED SECONDS.
 
-It stops by our rule: 16 greedy episodes, and then 100 more, whose means pass the aim by a
+It stops by our rule: 16 greedy episodes call for 100 more, whose mean must pass the aim by a
 standard error. Prints one JSON object, whose `wall` leaves out the closing score of a late run.
 """
 
@@ -38,19 +38,24 @@ def main(library: str, name: str, seed: int, seconds: float) -> dict[str, Any]:
         judged = VecNormalize(judged, training=False, norm_reward=False)
         judged.obs_rms = envs.obs_rms
     model = algo("MlpPolicy", envs, seed=seed, **settings)
-    result: dict[str, Any] = {"stopped": "steps"}
+    result: dict[str, Any] = {"stopped": "steps", "tries": 0}
 
-    def passes(count: int) -> bool:
-        scores = np.array(evaluate_policy(model, judged, count, return_episode_rewards=True)[0])
-        result["score"] = {"mean": float(scores.mean())}
-        return bool(scores.mean() - scores.std(ddof=1) / count**0.5 >= task["aim"])
+    def play(count: int) -> tuple[float, float, float]:
+        """The mean's lead over the aim, its standard error, and the steps of an episode."""
+        scores, lengths = evaluate_policy(model, judged, count, return_episode_rewards=True)
+        result["score"] = {"mean": float(np.mean(scores))}
+        return np.mean(scores) - task["aim"], np.std(scores, ddof=1) / count**0.5, np.mean(lengths)
 
     def go_on(done: int) -> bool:
         if time.monotonic() - STARTED > seconds:
             result.update(stopped="seconds", wall=time.monotonic() - STARTED)
-            passes(16)
-        elif done % every < envs.num_envs and passes(16) and passes(100):
-            result["stopped"] = "until"
+            play(16)
+        elif done % every < envs.num_envs:
+            lead, error, length = play(16)
+            if lead >= (-error if (result["tries"] + 1) * 100 * length <= done / 4 else error):
+                result["tries"] += 1
+                lead, error, _ = play(100)
+                result["stopped"] = "until" if lead >= error else "steps"
         return result["stopped"] == "steps"
 
     model.learn(steps, While(go_on))

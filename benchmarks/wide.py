@@ -95,4 +95,4 @@ def atari_speed(folder: Path) -> None:
         speed = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
         row(f"speedrun, precision={precision}", speed)
     for library in ("stable_baselines3", "envpool", "sbx"):
-        row(library, measure(*PEER, "atari", library, name, 0, 60 * minutes)["speed"])
+        row(library, measure(*PEER, "atari", library, name, 0, 40)["speed"])

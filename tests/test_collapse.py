@@ -13,6 +13,7 @@ from speedrun.ops import losses
 
 QUICK = {
     "rollout": 4,
+    "network.activation": "tanh",
     "network.hidden": [16],
     "eval.every": 200,
     "eval.episodes": 20,

@@ -76,7 +76,7 @@ def test_returns_equal_a_naive_sum_over_many_episodes(seed, gamma):
     ("kind", "expected"), [("avg", [0, 2]), ("max", [-1, 1]), ("naive", [2, 4])]
 )
 def test_dueling(kind, expected):
-    assert dueling_values(torch.tensor([1.0, 1, 3]), kind).tolist() == expected
+    assert dueling_values(torch.tensor([[1.0, 1, 3]]), kind)[0].tolist() == expected
 
 
 def test_plain_and_double_targets():

@@ -113,7 +113,7 @@ class Stations:
         for (node, cpus), start, end in zip(nodes.items(), ends, ends[1:], strict=False):
             if rows := range(start, end):
                 there = NodeAffinitySchedulingStrategy(node, soft=False)
-                actor = _STATION.options(scheduling_strategy=there).remote()
+                actor = _STATION.options(scheduling_strategy=there, **_STATION_OPTIONS).remote()
                 own = columns(self.table, slice(start, end))
                 self._stations.append((actor, own.pop("action"), list(own.values())))
                 self._calls.append(
@@ -153,7 +153,8 @@ class Stations:
 
 
 # A run has stations for training and for scoring, which take turns, so they reserve no CPUs.
-_STATION: Any = ray.remote(num_cpus=0, enable_task_events=False)(Station)
+_STATION_OPTIONS = {"num_cpus": 0, "enable_task_events": False}  # events would slow every tick
+_STATION: Any = ray.remote(Station)
 
 
 def _cpus() -> dict[str, int]:

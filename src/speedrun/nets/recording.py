@@ -164,7 +164,8 @@ def _write(calls: list[_Call], inputs: list[Tensor], result: Any) -> Callable[..
     for call in calls:
         if _is_view(call) and id(call.arguments[0]) not in variables:
             continue  # a view of weights stays true, so it is a constant too
-        if call.kernel is torch.ops.aten.detach.default:
+        unchanged = call.kernel.is_view and call.result is call.arguments[0]
+        if unchanged or call.kernel is torch.ops.aten.detach.default:
             variables[id(call.result)] = spell(call.arguments[0])
             continue
         options = (f"{name}={spell(value)}" for name, value in call.options.items())

@@ -13,6 +13,7 @@ from speedrun.run.folder import RunFolder
 from speedrun.run.setup import Parts
 
 _LAST_REVIEW_SECONDS, _CLOSING_SECONDS = 8, 18
+_CONFIRMING_SHARE = 0.25
 _LONGEST_GAME = 27_000  # steps of an Atari game, which a stalled agent sits out
 
 
@@ -72,8 +73,11 @@ class Judge(Stateful):
         score, fresh = self._select(agent, training_score, episodes), None
         if score is None:
             return None, None
-        # Confirming costs many episodes, so a doubtful pass gets it only at the end of the run.
-        margin = 0 if last else score.standard_error
+        # Confirming takes many episodes. A doubtful score gets it while the run can afford that,
+        # since the few seeds that select may all be hard ones.
+        cost = (self.fresh_episodes + settings.eval.final_episodes) * self.episode_steps
+        affordable = last or cost <= min(settings.eval.share, _CONFIRMING_SHARE) * steps
+        margin = -score.standard_error if affordable else score.standard_error
         if settings.until is not None and score.mean - margin >= settings.until:
             fresh = self._play_fresh(agent, settings.eval.final_episodes)
             if fresh is None:
