@@ -15,9 +15,9 @@ HERE = Path(__file__).parent
 TASKS = tomllib.loads((HERE / "wide.toml").read_text())
 SEEDS = range(3)
 ATARI_MINUTES = 4
-LONGEST_PEER = 120  # seconds, unless we take longer
+LONGEST_PEER = 100  # seconds, unless we take longer
 # How many times our median a peer may take: enough to show the ratio that we aim at, and more.
-PATIENCE = {"stable_baselines3": 10, "sbx": 3, "rejax": 10}
+PATIENCE = {"stable_baselines3": 10, "sbx": 2.5, "rejax": 10}
 
 
 def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:

@@ -132,7 +132,8 @@ def test_an_agent_in_a_plain_loop_sees_what_training_saw(train, recipe, more):
         )
         frame = simulator.step(action)[0]
         taken.add(env.unwrapped.get_action_meanings()[action])
-    assert taken == {"NOOP", "RIGHT", "LEFT"} if recipe == "pong-nature-dqn" else len(taken) == 6
+    with_button = {"FIRE", "RIGHTFIRE", "LEFTFIRE"}
+    assert taken == (with_button if recipe == "pong" else {"NOOP", "RIGHT", "LEFT"})
 
 
 def test_a_loaded_agent_makes_its_id_known(train):
