@@ -18,7 +18,7 @@ from speedrun.run.files import write_tensors
 ROOT = Path(__file__).parents[1]
 AGENTS = {
     "cartpole": ("--until 475", 100),
-    "pong": ("--seed 1 --until 18", 30),
+    "pong": ("--until 18", 30),
     "carracing": ("--minutes 3", 30),
     "montezuma": ("--minutes 30", 20),
 }
