@@ -5,6 +5,7 @@ import gc
 import importlib
 import os
 import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,7 +30,7 @@ def working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
     from speedrun.core.neighbours import announced
 
     with announced(), watchdog.running(), terminal(quiet) as display, ExitStack() as stack:
-        if owns_process and not gc.get_freeze_count():
+        if owns_process and "speedrun.run.agent" not in sys.modules:
             # The collector would spend 0.4 s on torch's objects, most of it at exit. None of the
             # user's exist yet, so theirs are still collected and closed.
             importlib.import_module("speedrun.run.agent")
