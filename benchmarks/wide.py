@@ -1,4 +1,4 @@
-"""Whole-process time to a score on eight tasks, on the defaults, in turns with the peers."""
+"""Whole-process time to a score on eight tasks, on the defaults: ours, and then each peer's."""
 
 import json
 import os
