@@ -31,6 +31,29 @@ class While(BaseCallback):
         return self.go_on(self.num_timesteps)
 
 
+class Referee:
+    """Our rule for `--until`: a few greedy episodes call for 100 more, whose mean must pass the
+    aim by a standard error. A doubtful score calls for them while they cost a quarter at most."""
+
+    def __init__(self, model: Any, aim: float, few: VecEnv, many: VecEnv) -> None:
+        self.model, self.aim, self.few, self.many = model, aim, few, many
+        self.result: dict[str, Any] = {"stopped": "steps", "tries": 0}
+
+    def play(self, envs: VecEnv, count: int) -> tuple[float, float, float]:
+        """The mean's lead over the aim, its standard error, and the steps of an episode."""
+        scores, lengths = evaluate_policy(self.model, envs, count, return_episode_rewards=True)
+        self.result["score"] = {"mean": float(np.mean(scores))}
+        return np.mean(scores) - self.aim, np.std(scores, ddof=1) / count**0.5, np.mean(lengths)
+
+    def review(self, steps: int) -> None:
+        lead, error, length = self.play(self.few, self.few.num_envs)
+        affordable = (self.result["tries"] + 1) * 100 * length <= steps / 4
+        if lead >= (-error if affordable else error):
+            self.result["tries"] += 1
+            lead, error, _ = self.play(self.many, 100)
+            self.result["stopped"] = "until" if lead >= error else "steps"
+
+
 def falling(start: float) -> Callable[[float], float]:
     return lambda remaining: start * remaining
 
@@ -79,24 +102,16 @@ def cartpole(seed: int) -> dict[str, Any]:
         clip_range=falling(0.2),
         seed=seed,
     )
-    envs = {
-        count: make_vec_env("CartPole-v1", count, UNSEEN + 1000 * seed + count)
-        for count in (5, 100)
-    }
-
-    def passes(count: int) -> bool:
-        scores, _ = evaluate_policy(model, envs[count], count, return_episode_rewards=True)
-        result["score"] = float(np.mean(scores))
-        return bool(result["score"] >= 475)
+    few, many = (make_vec_env("CartPole-v1", n, UNSEEN + 1000 * seed + n) for n in (5, 100))
+    referee = Referee(model, 475, few, many)
 
     def go_on(steps: int) -> bool:
-        if steps % 4000 == 0 and passes(5) and passes(100):
-            result["stopped"] = "until"
-        return result["stopped"] != "until"
+        if steps % 4000 == 0:
+            referee.review(steps)
+        return referee.result["stopped"] == "steps"
 
-    result: dict[str, Any] = {"stopped": "steps"}
     model.learn(100_000, While(go_on))
-    return result | {"steps": model.num_timesteps}
+    return referee.result | {"steps": model.num_timesteps}
 
 
 def atari(library: str, name: str, seed: int, seconds: float, aim: float = 1e9) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Stable-Baselines3's or SBX's side of the wide benchmark: peer_zoo.py LIBRARY TASK SEED SECONDS.
 
-It stops by our rule: 16 greedy episodes call for 100 more, whose mean must pass the aim by a
-standard error. Prints one JSON object, whose `wall` leaves out the closing score of a late run.
+Prints one JSON object, whose `wall` leaves out the closing score of a late run.
 """
 
 import importlib
@@ -16,11 +15,9 @@ STARTED = time.monotonic()
 
 
 def main(library: str, name: str, seed: int, seconds: float) -> dict[str, Any]:
-    import numpy as np
     import torch
-    from peer import UNSEEN, While
+    from peer import UNSEEN, Referee, While
     from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.vec_env import VecNormalize
 
     torch.set_num_threads(1)  # faster than two for these networks
@@ -38,24 +35,15 @@ def main(library: str, name: str, seed: int, seconds: float) -> dict[str, Any]:
         judged = VecNormalize(judged, training=False, norm_reward=False)
         judged.obs_rms = envs.obs_rms
     model = algo("MlpPolicy", envs, seed=seed, **settings)
-    result: dict[str, Any] = {"stopped": "steps", "tries": 0}
-
-    def play(count: int) -> tuple[float, float, float]:
-        """The mean's lead over the aim, its standard error, and the steps of an episode."""
-        scores, lengths = evaluate_policy(model, judged, count, return_episode_rewards=True)
-        result["score"] = {"mean": float(np.mean(scores))}
-        return np.mean(scores) - task["aim"], np.std(scores, ddof=1) / count**0.5, np.mean(lengths)
+    referee = Referee(model, task["aim"], judged, judged)
+    result = referee.result
 
     def go_on(done: int) -> bool:
         if time.monotonic() - STARTED > seconds:
             result.update(stopped="seconds", wall=time.monotonic() - STARTED)
-            play(16)
+            referee.play(judged, 16)
         elif done % every < envs.num_envs:
-            lead, error, length = play(16)
-            if lead >= (-error if (result["tries"] + 1) * 100 * length <= done / 4 else error):
-                result["tries"] += 1
-                lead, error, _ = play(100)
-                result["stopped"] = "until" if lead >= error else "steps"
+            referee.review(done)
         return result["stopped"] == "steps"
 
     model.learn(steps, While(go_on))

@@ -15,9 +15,9 @@ HERE = Path(__file__).parent
 TASKS = tomllib.loads((HERE / "wide.toml").read_text())
 SEEDS = range(3)
 ATARI_MINUTES = 4
-LONGEST_PEER = 100  # seconds, unless we take longer
-# How many times our median a peer may take: enough to show the ratio that we aim at, and more.
-PATIENCE = {"stable_baselines3": 10, "sbx": 2.5, "rejax": 10}
+# How many times our median a peer may take, within LONGEST_PEER, but at least LEAST_PATIENCE.
+PATIENCE = {"stable_baselines3": 15, "sbx": 0, "rejax": 10}
+LONGEST_PEER, LEAST_PATIENCE = 200, 2.2
 
 
 def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
@@ -34,13 +34,20 @@ def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
     return train(folder, f"{HERE}/anonymous.py:make", f"--set=env.kwargs.name={name}", *flags)
 
 
-def theirs(library: str, name: str, seed: int, our_seconds: float) -> dict[str, Any]:
-    """On Atari a peer needs many times as long, so it gets our time."""
-    if "zoo" not in TASKS[name]:
-        return measure(*PEER, "atari", library, name, seed, our_seconds, TASKS[name]["aim"])
-    seconds = max(our_seconds, min(PATIENCE[library] * our_seconds, LONGEST_PEER))
-    script = ["peer_rejax.py"] if library == "rejax" else ["peer_zoo.py", library]
-    return measure(sys.executable, HERE / script[0], *script[1:], name, seed, seconds)
+def theirs(library: str, name: str, our_seconds: float) -> list[dict[str, Any]]:
+    """Once most seeds have run out of time, the others cannot change the median."""
+    seconds = max(our_seconds * LEAST_PATIENCE, min(PATIENCE[library] * our_seconds, LONGEST_PEER))
+    results: list[dict[str, Any]] = []
+    for seed in SEEDS:
+        if "zoo" in TASKS[name]:
+            script = ["peer_rejax.py"] if library == "rejax" else ["peer_zoo.py", library]
+            words = [sys.executable, HERE / script[0], *script[1:], name, seed, seconds]
+        else:
+            words = [*PEER, "atari", library, name, seed, seconds, TASKS[name]["aim"]]
+        results.append(measure(*words))
+        if 2 * sum(x["stopped"] == "seconds" for x in results) > len(SEEDS):
+            break
+    return results
 
 
 def cell(results: list[dict[str, Any]]) -> str:
@@ -53,7 +60,9 @@ def ratio(mine: list[dict[str, Any]], peer: list[dict[str, Any]]) -> tuple[str, 
     """Of the medians. A lower bound if the peer's did not get there, and 0 if ours did not."""
 
     def middle(results: list[dict[str, Any]]) -> tuple[bool, float]:
-        return sorted((x["stopped"] != "until", x["wall"]) for x in results)[len(results) // 2]
+        """A seed that was left out counts as the fastest."""
+        times = [(x["stopped"] != "until", x["wall"]) for x in results]
+        return sorted(times)[len(results) - 1 - len(SEEDS) // 2]
 
     (we_missed, our_time), (missed, time) = middle(mine), middle(peer)
     if we_missed:
@@ -69,12 +78,8 @@ def tasks(folder: Path) -> None:
     for name in os.environ.get("WIDE", "").split() or TASKS:
         task, mine = TASKS[name], [ours(folder, name, seed) for seed in SEEDS]
         seconds = median(result["wall"] for result in mine)
-        runs = {"stable_baselines3": True, "sbx": "zoo" in task, "rejax": "rejax" in task}
-        results = {
-            library: [theirs(library, name, seed, seconds) for seed in SEEDS]
-            for library in PATIENCE
-            if runs[library]
-        }
+        libraries = [x for x in PATIENCE if x != "rejax" or x in task]
+        results = {library: theirs(library, name, seconds) for library in libraries}
         found = [ratio(mine, peer) for peer in results.values()]
         cells = [cell(results.get(library, [])) for library in PATIENCE]
         fastest, _ = min(found, key=lambda x: x[1])

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from probes import Counter, metrics
 from pytest import approx
 
+from speedrun.explore.holding import Holding
 from speedrun.explore.policies import Explorer, ExploreSettings, boltzmann
 
 
@@ -47,3 +49,49 @@ def test_any_parameter_anneals():
         policy="boltzmann", anneal="temperature", temperature=5, final=1, fraction=0.5
     )
     assert [how.at(0, done).temperature for done in (0, 0.25, 0.5, 1)] == [5, 3, 1, 1]
+
+
+def holds_after(*rollouts):
+    holding, rng = Holding(16, 20_000), np.random.default_rng(0)
+    for reward, terminated in rollouts:
+        holding.review(np.array(reward), np.array(terminated), rng)
+    return holding.apply(np.zeros((20_000, 1)), np.ones((20_000, 1)), rng).mean()
+
+
+SILENT, TELLING = ([0, 0], [False, True]), ([0, 1], [False, False])
+
+
+@pytest.mark.parametrize(
+    ("rollouts", "held"),
+    [
+        ([], False),
+        ([SILENT], True),
+        ([([-1, -1], [False, False])], True),
+        ([([1, 1], [False, True])], False),
+        ([SILENT, TELLING], False),
+        ([TELLING] * 7 + [SILENT], True),
+        ([TELLING] * 8 + [SILENT], False),  # as when a pole has stopped falling
+    ],
+)
+def test_actions_are_held_only_while_rewards_say_nothing(rollouts, held):
+    # The mean of 1 - 16^-u, for u between 0 and 1.
+    assert holds_after(*rollouts) == approx(held * (1 - 15 / 16 / np.log(16)), abs=0.01)
+
+
+class Tug(Counter):
+    """Pays at its end, if 55 of its 60 actions were 1."""
+
+    def __init__(self):
+        super().__init__(length=60, shown=False)
+
+    def step(self, action):
+        self.pulls = action + (self.pulls if self.count else 0)
+        self.reward = float(self.count == 59 and self.pulls >= 55)
+        return super().step(action)
+
+
+@pytest.mark.parametrize(("hold", "found"), [(1, False), (32, True)])
+def test_held_actions_find_a_reward_that_dithering_misses(train, hold, found):
+    settings = {"hold": hold, "log_every": 1000, "learning_rate": 1e-6, "eval.final_episodes": 1}
+    run = train(Tug, settings, steps=10_000)
+    assert any(line.get("score") for line in metrics(run.path)) == found

@@ -74,6 +74,7 @@ def test_resuming_is_exact(broken_and_unbroken, algo, target, num_envs):
         ("BreakoutNoFrameskip-v4", "ppo", LEARNERS["ppo"]),
         ("ALE/MsPacman-v5", "route", LEARNERS["ppo"] | {"search.first": 0.6, "eval.num_envs": 2}),
         ("carracing", "ppo", LEARNERS["ppo"] | {"eval.max_steps": 2, "eval.num_envs": 1}),
+        ("MountainCar-v0", "ppo", LEARNERS["ppo"] | {"hold": 16}),
         ("Pendulum-v1", "sac", LEARNERS["dqn"]),
         ("Acrobot-v1", "dqn", LEARNERS["dqn"] | {"priority.power": 0.5, "noisy": 0.5, "atoms": 5}),
         ("Taxi-v4", "ppo", LEARNERS["ppo"] | {"recurrent": True, "bonus.kind": "rnd"}),

@@ -74,7 +74,7 @@ class Learner(Stateful):
     """Whether it can learn while the environments are busy with its latest actions."""
     asynchronous: ClassVar[bool] = False
     """Whether it runs in several processes, whose environments each explore by themselves."""
-    saved: ClassVar[tuple[str, ...]] = (
+    saved: tuple[str, ...] = (
         "model",
         "weights",
         "agent_weights",

@@ -38,7 +38,7 @@ class OffPolicy(Learner):
     """Its `loss` takes `Transitions`. For priorities, the figures hold each one's "error"."""
 
     off_policy = True
-    saved: ClassVar[tuple[str, ...]] = (*Learner.saved, "learned_to")
+    saved: tuple[str, ...] = (*Learner.saved, "learned_to")
     settings: OffPolicySettings
 
     def __init__(self, settings: Any, model: Model, interface: Interface, seed: int) -> None:
@@ -50,7 +50,7 @@ class OffPolicy(Learner):
         self.priorities = None
         if settings.priority.power:
             self.priorities = Priorities(settings.priority, self.timeline)
-            vars(self)["saved"] = (*self.saved, "priorities")
+            self.saved = (*self.saved, "priorities")
 
     def observe(self, action: Array, step: Step, view: View) -> None:
         super().observe(action, step, view)
@@ -62,7 +62,7 @@ class OffPolicy(Learner):
 
     def learn(self, done: float) -> dict[str, float]:
         s, timeline = self.settings, self.timeline
-        if self.fit_unit(self.largest_reward):
+        if self.fit_unit(self.reward_size()):
             self.forget()
         while self.ready():
             self.learned_to += s.update_every
@@ -86,6 +86,10 @@ class OffPolicy(Learner):
 
     def largest_batch(self) -> tuple[str, int]:
         return "batch_size", self.settings.batch_size
+
+    def reward_size(self) -> float:
+        """What the unit of value is fitted to."""
+        return self.largest_reward
 
     def draw_noise(self) -> None:
         """Fill in place whatever random numbers the next loss reads."""

@@ -14,6 +14,7 @@ from speedrun.core.errors import UserError
 from speedrun.core.settings import setting
 from speedrun.core.types import Array
 from speedrun.envs.interface import Interface
+from speedrun.explore.holding import Holding
 from speedrun.memory.rollout import Rollout
 from speedrun.memory.timeline import Timeline
 from speedrun.nets.distributions import Family
@@ -33,6 +34,7 @@ class OnPolicySettings(LearnerSettings):
         "recurrent",
         "rollout",
         "critic",
+        "hold",
     )
 
     policy: Family = setting("auto", "Distribution of actions; auto is categorical or Gaussian.")
@@ -55,6 +57,11 @@ class OnPolicySettings(LearnerSettings):
         0.0, "Penalty on changes of a continuous action between steps: one weight, or one for each."
     )
     entropy_weight: float = setting(0.0, "Weight of the entropy bonus.", ge=0)
+    hold: float = setting(
+        1.0,
+        "Until rewards say something, each environment holds its actions for 1 to this many steps.",
+        ge=1,
+    )
 
     def blueprint(self) -> Blueprint:
         return Blueprint(
@@ -79,7 +86,7 @@ class Samples(NamedTuple):
 
 
 class OnPolicy(Learner):
-    saved = (*Learner.saved, "start", "learned_to")
+    saved: tuple[str, ...] = (*Learner.saved, "start", "learned_to")
     settings: OnPolicySettings
     model: ActorCritic
 
@@ -101,6 +108,10 @@ class OnPolicy(Learner):
                 f"smoothness needs Box actions, and one weight or one for each of {size}."
             )
         self._at_once = max(1, _NUMBERS_AT_ONCE // int(np.prod(model.input.shape)))
+        self.holding = None
+        if settings.hold > 1 and not interface.masked:  # the last action may be allowed no longer
+            self.holding = Holding(settings.hold, settings.num_envs)
+            self.saved = (*self.saved, "holding")
 
     def policy_loss(self, log_prob: Tensor, samples: Samples) -> Tensor:
         return losses.policy_gradient(log_prob, samples.advantage)
@@ -121,7 +132,11 @@ class OnPolicy(Learner):
         return advantage, advantage + value[:-1]
 
     def act(self, view: View, done: float) -> Array:
-        return self.model.sample(view, self.rng)
+        actions, timeline = self.model.sample(view, self.rng), self.timeline
+        if self.holding is None:
+            return actions
+        last = timeline.action[(timeline.ticks - 1) % timeline.length]
+        return self.holding.apply(actions, last, self.rng)
 
     def ready(self) -> bool:
         return self.steps - self.learned_to >= self.settings.rollout * self.settings.num_envs
@@ -134,6 +149,8 @@ class OnPolicy(Learner):
         self.forget()
         if not len(rollout.decisions):  # its episodes were lost in a resume
             return {}
+        if self.holding:
+            self.holding.review(rollout.reward[rollout.acted], rollout.terminated, self.rng)
         samples, figures = self._prepare(rollout)
         before = self.weights.vector.clone()
         for count, (view, chosen) in enumerate(self._batches(rollout)):

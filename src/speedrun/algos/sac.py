@@ -61,9 +61,9 @@ class SAC(OffPolicy):
         self.squares += float(reward @ reward)
         return reward
 
-    def fit_unit(self, largest: float) -> bool:
-        """To a typical reward. Beside a rare large one, the steady small ones would be lost."""
-        return super().fit_unit(math.sqrt(self.squares / self.steps))
+    def reward_size(self) -> float:
+        """A typical one. Beside a rare large reward, the steady small ones would be lost."""
+        return math.sqrt(self.squares / self.steps)
 
     def loss(self, batch: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
         """What to minimise, and figures to report."""

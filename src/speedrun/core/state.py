@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ class Stateful:
     that order. Plain data is assigned, with lists for tuples; all else is filled in place.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ()
+    saved: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ class AtariSimulator(Simulator):
         return self._interface.atari_frame(screens), reward, over, ale.game_truncated()
 
     def annotate(self, out: Step, row: int) -> None:
-        described = self._ale.getRAM()[self._bytes].tolist() if len(self._bytes) else _UNKNOWN
+        described = self.ram()[self._bytes].tolist() if len(self._bytes) else _UNKNOWN
         out.facts[row] = (self._ale.lives(), *described)
 
     def ram(self) -> Array:

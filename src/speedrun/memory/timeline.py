@@ -58,7 +58,6 @@ class Timeline(Stateful):
         self.terminated, self.acted = np.zeros(grid, bool), np.zeros(grid, bool)
         self.age = np.zeros(grid, np.int32)
         """Ticks since the episode began."""
-        self._device = model.device
         self._back = np.arange(interface.stack)[::-1]
         self._blank_start = interface.env.padding == "zeros"
 
@@ -110,4 +109,4 @@ class Timeline(Stateful):
 
     def tensor(self, array: Array) -> Tensor:
         """An array as a tensor beside the frames, with floats as float32."""
-        return send(array, self._device)
+        return send(array, self._frames.device)

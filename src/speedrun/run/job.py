@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from speedrun.algos import LEARNERS, Follower
+from speedrun.algos.learner import Learner
 from speedrun.core.errors import UserError
 from speedrun.core.imports import name_of
 from speedrun.envs.check import check
@@ -18,7 +19,7 @@ from speedrun.nets.devices import choose_device
 from speedrun.run import cookbook, heritage
 from speedrun.run.config import Config, family, learner_type
 from speedrun.run.own import FLAGS, OwnCode
-from speedrun.run.settings import LENGTHS
+from speedrun.run.settings import LENGTHS, RunSettings
 from speedrun.run.tables import Table, layer, nest, value_at
 
 _COSTLY = 0.002  # seconds for one step
@@ -92,8 +93,7 @@ def new_job(target: Target, from_file: Table, flags: Table, stack: ExitStack) ->
     if costly == "auto":
         costly = cost.seconds >= _COSTLY and not (interface.atari or interface.racing)
     recurrent = layer(recipe, given).get("recurrent") is True
-    large = interface.has_images and not kind.asynchronous
-    gpu = large and choose_device(asked.device, large) != "cpu"
+    gpu = interface.has_images and device_for(asked, kind, interface) != "cpu"
     defaults = cookbook.defaults(family(kind), _kinds(interface, recurrent, costly, gpu))
     ours = LEARNERS[family(kind)].settings_type.model_fields
     for name, field in kind.settings_type.model_fields.items():
@@ -130,6 +130,12 @@ def continued_job(saved: Table, flags: Table, line: str, stack: ExitStack) -> Jo
     source, interface = find_again(config.run.env, own, stack)
     config, cost = config.but(env=interface.env), probe(source, interface)
     return _finish(config, own, source, interface, cost, [], stack)
+
+
+def device_for(run: RunSettings, kind: type[Learner], interface: Interface) -> str:
+    if kind.asynchronous and run.device not in ("auto", "cpu"):
+        raise UserError(f"{run.algo} shares its weights between processes, so it needs device=cpu.")
+    return choose_device(run.device, interface.has_images and not kind.asynchronous)
 
 
 def find_again(settings: EnvSettings, own: OwnCode, stack: ExitStack) -> tuple[Source, Interface]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.state import Stateful
@@ -18,7 +18,7 @@ _LONGEST_GAME = 27_000  # steps of an Atari game, which a stalled agent sits out
 
 
 class Judge(Stateful):
-    saved: ClassVar[tuple[str, ...]] = (
+    saved: tuple[str, ...] = (
         "due_at",
         "judged_at",
         "judged_updates",

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,7 +62,7 @@ class Loop(Collector):
     number of workers never changes the result.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("rooms", "tally", "episodes")
+    saved: tuple[str, ...] = ("rooms", "tally", "episodes")
 
     def __init__(
         self, learner: Learner, envs: Batch, interface: Interface, seeds: EpisodeSeeds, threads: int

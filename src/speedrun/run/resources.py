@@ -7,13 +7,12 @@ from collections.abc import Iterator
 import torch
 
 from speedrun.algos.a3c import A3CSettings
-from speedrun.core.errors import UserError
 from speedrun.core.machine import usable_cores
 from speedrun.core.neighbours import fair_cores
 from speedrun.envs.probe import StepCost
-from speedrun.nets.devices import choose_device, has_bfloat16
+from speedrun.nets.devices import has_bfloat16
 from speedrun.run.config import Config
-from speedrun.run.job import Job
+from speedrun.run.job import Job, device_for
 
 _WORTH_A_WORKER = 5e-4  # seconds for one tick; a round trip to a worker costs a tenth of that
 _OUTLASTS_LEARNING = 0.01  # seconds for one tick
@@ -31,9 +30,7 @@ def settle(job: Job, parameters: int) -> Config:
         if wanted == "auto":
             wanted = _MOST_THREADS if cost.waits else cores
         learner = learner.but(processes=min(wanted, learner.num_envs))
-    if asynchronous and run.device not in ("auto", "cpu"):
-        raise UserError(f"{run.algo} shares its weights between processes, so it needs device=cpu.")
-    device = choose_device(run.device, job.interface.has_images and not asynchronous)
+    device = device_for(run, job.config.kind, job.interface)
     heavy = device == "cpu" and (job.interface.has_images or parameters > _WORTH_THREADS)
     workers = run.env.workers
     if job.interface.stands_in:

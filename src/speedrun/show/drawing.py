@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -22,7 +22,8 @@ class Canvas:
     def text(
         self, x: float, y: float, text: str, size: int, color: str, anchor: str = "lm"
     ) -> None:
-        self.draw.text((x, y), text, color, _font(size), anchor)
+        letters, left, top = _lettering(text, size, anchor)
+        self.draw.bitmap((round(x) + left, round(y) + top), letters, color)
 
     def line(self, x: Array, y: Array, color: str, width: int) -> None:
         self.draw.line(np.column_stack([x, y]).ravel().tolist(), color, width)
@@ -50,6 +51,15 @@ def data_uri(pixels: Array) -> str:
     file = io.BytesIO()
     Image.fromarray(np.asarray(pixels, np.uint8)).save(file, "PNG")
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+@lru_cache(4096)
+def _lettering(text: str, size: int, anchor: str) -> tuple[Image.Image, int, int]:
+    """A mask, and its corner from the anchor. The frames of a video repeat most of their words."""
+    left, top, right, bottom = map(int, _font(size).getbbox(text, anchor=anchor))
+    mask = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(mask).text((-left, -top), text, 255, _font(size), anchor)
+    return mask, left, top
 
 
 @cache
