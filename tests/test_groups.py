@@ -123,6 +123,9 @@ def test_a_failed_seed_does_not_hold_up_the_others(tmp_path):
         "seed-0",
         "seed-2",
     ]
+    for call in (speedrun.evaluate, speedrun.resume):
+        with pytest.raises(UserError, match=r"It is a group.*such as g.seed-0"):
+            call("g")
 
 
 def test_a_mirror_can_be_resumed_at_any_moment(train, tmp_path):

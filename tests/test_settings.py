@@ -5,6 +5,8 @@ import pytest
 from probes import Counter, OldGym, job_of
 
 import speedrun
+from speedrun.algos import LEARNERS
+from speedrun.run.settings import ALGOS
 
 
 @pytest.mark.parametrize(
@@ -95,3 +97,7 @@ def test_the_example_in_the_python_page_runs(capsys):
 def test_the_settings_page_is_current():
     script = runpy.run_path(str(Path(__file__).parents[1] / "docs/settings.py"))
     assert script["PAGE"].read_text() == script["page"]()
+
+
+def test_the_names_of_learners_are_all_listed():
+    assert list(ALGOS) == list(LEARNERS)

@@ -151,10 +151,13 @@ def test_a_report_is_one_file_with_an_episode(train, tmp_path):
         speedrun.report(run, out=run.path / "config.toml")
 
 
-def test_a_report_imports_no_code_on_a_files_word(train):
+def test_a_report_imports_no_code_on_a_files_word(train, capsys):
     run = train(Counter, steps=10)
     assert "No episode is shown" in speedrun.report(run, out="a.html").read_text()
+    assert "add --env" in capsys.readouterr().err
     assert "<video" in speedrun.report(run, out="a.html", env=Counter).read_text()
+    with pytest.raises(speedrun.UserError, match=r"cannot be watched: with render_mode.*--inspect"):
+        speedrun.watch(run, env=Counter, video="a.mp4")
 
 
 @pytest.mark.parametrize(

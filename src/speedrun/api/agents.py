@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from speedrun.api.common import Encoder, PathLike, command_line, flags_of, path_of, working
+from speedrun.api.common import Encoder, PathLike, flags_of, path_of, working
 from speedrun.core.errors import UserError
 from speedrun.core.files import check_output, write_text
 from speedrun.core.types import Run, Score
@@ -43,7 +43,7 @@ def evaluate(
         from speedrun.run.evaluation import Arena, ScoreRequest
 
         request = ScoreRequest.parse(flags_of(None, episodes=episodes, seed=seed, greedy=greedy))
-        agent, source, interface = _agent_and_env("eval", run, which, env, encoder, stack)
+        agent, source, interface = _agent_and_env(run, which, env, encoder, stack)
         if request.greedy is not None:
             agent.greedy = request.greedy
         count, settings = request.episodes or agent.card.eval.final_episodes, agent.card.eval
@@ -85,7 +85,7 @@ def watch(
     if window and sys.platform == "linux" and not screens & {*os.environ}:
         raise UserError("There is no display to open a window on: add --video FILE.mp4.")
     with ExitStack() as stack:
-        agent, source, interface = _agent_and_env("watch", run, which, env, encoder, stack)
+        agent, source, interface = _agent_and_env(run, which, env, encoder, stack)
         interface, mode = interface.for_scoring(True), "human" if window else "rgb_array"
         game = open_rendering(source, interface, mode, needed=window or bool(film and not inspect))
         stack.enter_context(closing(game))
@@ -103,25 +103,24 @@ def export(
     """Write a run's agent, or an agent file, as an ONNX graph, once that has matched `act`."""
     from speedrun.run.export import write_onnx
 
-    write_onnx(_load("export", run, which, flags_of(None, encoder=encoder)), path_of(onnx))
+    write_onnx(_load(run, which, flags_of(None, encoder=encoder)), path_of(onnx))
     return path_of(onnx)
 
 
 def load(path: PathLike | Run, which: Which = "best", *, encoder: Encoder = None) -> "Agent":
     """The agent in a file, or a run's best or last one. No code is imported on the file's word."""
-    return _load("eval", path, which, flags_of(None, encoder=encoder))
+    return _load(path, which, flags_of(None, encoder=encoder))
 
 
-def _load(command: str, run: PathLike | Run, which: Which, flags: Table) -> "Agent":
+def _load(run: PathLike | Run, which: Which, flags: Table) -> "Agent":
     from speedrun.run.agent import Agent
     from speedrun.run.folder import agent_file
     from speedrun.run.own import OwnCode
 
-    return Agent.load(agent_file(path_of(run), which), OwnCode(flags), command_line(command, run))
+    return Agent.load(agent_file(path_of(run), which), OwnCode(flags))
 
 
 def _agent_and_env(
-    command: str,
     run: PathLike | Run,
     which: Which,
     env: "Target | None",
@@ -137,8 +136,8 @@ def _agent_and_env(
     flags = flags_of(None, env=env, encoder=encoder)
     own, card = OwnCode(flags), read_agent(agent_file(path_of(run), which))[0]
     saved = {"env": {"id": card.interface.env.id}, **card.blueprint.model_dump()}
-    own.require_named(saved, command_line(command, run))
+    own.require_named(saved)
     source, interface = find_again(card.interface.env.but(racing=RacingSettings()), own, stack)
     if not card.interface.fits(interface):
         raise UserError(f"The spaces of {source.id} are not those that this agent was trained on.")
-    return _load(command, run, which, flags), source, interface
+    return _load(run, which, flags), source, interface

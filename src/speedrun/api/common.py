@@ -4,7 +4,6 @@ import contextlib
 import gc
 import importlib
 import os
-import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -45,10 +44,6 @@ def joined(address: str, stack: ExitStack, display: Display) -> ModuleType:
 
     stack.enter_context(cluster.connected(address, display))
     return cluster
-
-
-def command_line(command: str, run: PathLike | Run) -> str:
-    return f"speedrun {command} {shlex.quote(str(path_of(run)))}"
 
 
 def flags_of(settings: Mapping[str, Any] | None, **named: Any) -> dict[str, Any]:

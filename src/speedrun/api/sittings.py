@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from speedrun.api.common import command_line, joined, working
+from speedrun.api.common import joined, working
 from speedrun.core.errors import NodeLost, RunError
 from speedrun.core.imports import name_of
 from speedrun.core.types import Display, Run
@@ -79,7 +79,7 @@ def _sit_again(
 
     folder = RunFolder.find(path)
     stack.enter_context(folder.locked())
-    job = continued_job(read_settings(folder.config), flags, command_line("resume", path), stack)
+    job = continued_job(read_settings(folder.config), flags, stack)
     parts = assemble(_placed(job, ray), stack, display, fresh=not folder.checkpoint.exists())
     require_disk(parts.learner, parts.config.run, folder.path)
     trainer = Trainer(parts, folder, display, started)

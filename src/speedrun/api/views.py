@@ -1,6 +1,7 @@
 """Looking at runs: the page and the report."""
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -53,9 +54,8 @@ def report(
             except SpeedrunError as error:
                 if env or encoder:
                     raise
-                note = "No episode is shown. " + str(error).replace(
-                    "speedrun watch", "speedrun report"
-                )
+                note = f"No episode is shown. {error}"
+                print(note, file=sys.stderr)
     write_text(file, report_html(reader, note, played))
     return file
 

@@ -56,9 +56,7 @@ EvalEnv = Annotated[
 ]
 Algo = Annotated[
     str | None,
-    typer.Option(
-        metavar="NAME", help="ppo, dqn, sac, a2c, a3c, reinforce, route, or file.py:Learner."
-    ),
+    typer.Option(metavar="NAME", help="A learner, such as ppo, dqn or sac, or file.py:Learner."),
 ]
 Encoder = Annotated[
     str | None, typer.Option(metavar="FILE.py:NAME", help="Your own torch module as the encoder.")

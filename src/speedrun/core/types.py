@@ -83,7 +83,7 @@ class Score:
 
     def __str__(self) -> str:
         capped = f", {self.capped} cut short by eval.max_steps" if self.capped else ""
-        more = "".join(f", {name.replace('_', ' ')} {x:.4g}" for name, x in self.figures.items())
+        more = "".join(f", {name} {x:.4g}" for name, x in self.figures.items())
         return f"{self.mean:.5g} (std {self.std:.3g}, {self.episodes} episodes{capped}{more})"
 
 

@@ -10,11 +10,11 @@ from speedrun.core.errors import UserError
 from speedrun.core.files import FORMAT, newer_format, write_text
 from speedrun.core.neighbours import is_held
 from speedrun.core.types import Display, Run, Score
-from speedrun.run.folder import RunFolder, holding, numbered
+from speedrun.run.folder import GROUP_FILE, RunFolder, holding, numbered
 from speedrun.run.reading import RunReader, find_runs
 from speedrun.run.tables import Table, flatten
 
-_RECORD, _LOCK = "group.json", ".lock"
+_LOCK = ".lock"
 STUDY = "study.db"
 
 
@@ -33,9 +33,9 @@ def open_group(out: Path | None, name: str, kind: str, request: Table) -> Iterat
     with contextlib.suppress(OSError):  # taking the lock reports it
         path.mkdir(parents=True, exist_ok=True)
     with holding(path / _LOCK, path):
-        if (path / _RECORD).exists() and _differences(path, record):  # a refused request's
+        if (path / GROUP_FILE).exists() and _differences(path, record):  # a refused request's
             (path / STUDY).unlink(missing_ok=True)
-        write_text(path / _RECORD, json.dumps(record, indent=2) + "\n")
+        write_text(path / GROUP_FILE, json.dumps(record, indent=2) + "\n")
         yield path
 
 
@@ -80,9 +80,9 @@ def _objection(path: Path, record: dict[str, Any]) -> str:
 
 
 def _differences(path: Path, record: dict[str, Any]) -> list[str]:
-    old = json.loads((path / _RECORD).read_bytes())
+    old = json.loads((path / GROUP_FILE).read_bytes())
     if old.get("format") != FORMAT:
-        raise newer_format(path / _RECORD, old.get("format"))
+        raise newer_format(path / GROUP_FILE, old.get("format"))
     if "call" not in record:  # the folder was named
         old.pop("call", None)
     return sorted(key for key in old.keys() | record.keys() if old.get(key) != record.get(key))

@@ -59,10 +59,9 @@ class Agent:
         self.reset()
 
     @classmethod
-    def load(cls, path: Path, own: OwnCode, line: str) -> Self:
-        """`line` is the command to suggest if the agent's encoder has to be named."""
+    def load(cls, path: Path, own: OwnCode) -> Self:
         card, tensors = read_agent(path)
-        own.require_named(card.blueprint.model_dump(), line, ["network.encoder"])
+        own.require_named(card.blueprint.model_dump(), ["network.encoder"])
         agent = cls(card, own.get("network.encoder"))
         try:
             agent.model.load_state_dict(tensors)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 CHECKPOINT_FILES = ("*.safetensors", ".*.part", ".tmp??????")  # kills leave the last two behind
+GROUP_FILE = "group.json"
 _READY = Path(__file__).parents[1] / "agents"
 _LIBRARIES = ("speedrun-rl", "torch", "gymnasium", "ale-py", "numpy", "numba")
 
@@ -142,7 +143,7 @@ class RunFolder:
     def find(cls, path: Path) -> Self:
         folder = cls(path)
         if not folder.config.is_file():
-            raise UserError(f"{path} is not a run folder: it has no config.toml.")
+            raise UserError(f"{path} is not a run folder: it has no config.toml.{_inside(path)}")
         return folder
 
     @contextlib.contextmanager
@@ -188,5 +189,13 @@ def agent_file(path: Path, which: str) -> Path:
         if str(path) in ready:
             return ready[str(path)]
         hint = f" The ready-trained agents are {', '.join(ready)}." * (len(path.parts) == 1)
-        raise UserError(f"There is no run or agent file at {path}.{hint}")
+        raise UserError(f"There is no run or agent file at {path}.{_inside(path) or hint}")
     return file
+
+
+def _inside(path: Path) -> str:
+    if not (path / GROUP_FILE).is_file():
+        return ""
+    runs = sorted(file.parent for file in path.glob("**/config.toml"))
+    example = f" Name one of its runs, such as {runs[0]}." if runs else ""
+    return f" It is a group, which goes on when you repeat its command.{example}"

@@ -63,7 +63,7 @@ def new_job(target: Target, from_file: Table, flags: Table, stack: ExitStack) ->
     if not named_recipe and own.get("env.id") is not None:
         raise UserError("env.id changes a recipe's environment; here the target already names one.")
     keys = [key for key in FLAGS if key != "env.id" or named_recipe]
-    own.require_named(from_file, "speedrun train ...", keys)
+    own.require_named(from_file, keys)
     given = layer(from_file, own.flags)
     earlier = heritage.settings_of(
         given.get("start_from"), name_of(value_at(recipe, "env.id") or target)
@@ -75,7 +75,7 @@ def new_job(target: Target, from_file: Table, flags: Table, stack: ExitStack) ->
     earlier = {
         k: x for k, x in earlier.items() if k in ("algo", "env", *kind.settings_type.model_fields)
     }
-    own.require_named(layer(earlier, given), "speedrun train ...", ["network.encoder"])
+    own.require_named(layer(earlier, given), ["network.encoder"])
     recipe = layer(recipe, earlier)
     if value_at(layer(recipe, given), "env.single") is True:
         recipe = layer(recipe, _ONLY_ONE, {"env": {"replay": 0}})
@@ -104,10 +104,10 @@ def new_job(target: Target, from_file: Table, flags: Table, stack: ExitStack) ->
     return _finish(config, own, source, interface, cost, remarks, stack)
 
 
-def continued_job(saved: Table, flags: Table, line: str, stack: ExitStack) -> Job:
+def continued_job(saved: Table, flags: Table, stack: ExitStack) -> Job:
     """The job of an existing run, with the changes that its saved state allows."""
     own = OwnCode(flags)
-    own.require_named(saved, line)
+    own.require_named(saved)
     # Minutes bound this sitting, and so do not replace the run's other lengths.
     minutes = {key: value for key, value in own.flags.items() if key == "minutes"}
     rest = {key: value for key, value in own.flags.items() if key != "minutes"}

@@ -38,18 +38,18 @@ class OwnCode:
         own_env = target is not None and names_code(name_of(target))
         return nest(self._given | ({"env.id": target} if own_env else {}))
 
-    def require_named(self, table: Table, line: str, keys: Iterable[str] = FLAGS) -> None:
-        """Refuse a saved table that names code which the caller has not. `line` is the command."""
+    def require_named(self, table: Table, keys: Iterable[str] = FLAGS) -> None:
+        """Refuse a saved table that names code which the caller has not."""
         code = {key: str(x) for key in keys if (x := value_at(table, key)) and names_code(str(x))}
         if missing := [key for key in code if key not in self._given]:
             words = " ".join(
-                f"--{FLAGS[key].replace('_', '-')} {shlex.quote(_as_typed(name))}"
-                for key, name in code.items()
+                f"--{FLAGS[key].replace('_', '-')} {shlex.quote(_as_typed(code[key]))}"
+                for key in missing
             )
             arguments = ", ".join(f"{FLAGS[key]}=..." for key in missing)
             raise UserError(
                 f"The saved {missing[0]} names code, which runs only if you name it too:"
-                f" {line} {words} (in Python, pass {arguments})."
+                f" add {words} (in Python, pass {arguments})."
             )
 
 

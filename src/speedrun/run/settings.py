@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from speedrun.core.settings import Auto, Settings, setting
 from speedrun.envs.settings import EnvSettings, Kwargs
 
+ALGOS = ("ppo", "dqn", "sac", "a2c", "a3c", "reinforce", "route")
 LENGTHS = ("steps", "episodes", "minutes")
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -49,9 +50,7 @@ class RecoverySettings(Settings):
 
 
 class RunSettings(Settings):
-    algo: str = setting(
-        "ppo", "The learner: ppo, dqn, sac, a2c, a3c, reinforce, route or `file.py:Learner`."
-    )
+    algo: str = setting("ppo", f"The learner: {', '.join(ALGOS)} or `file.py:Learner`.")
     seed: Seed = setting(0, "Decides every random choice.")
     steps: PositiveInt | None = setting(None, "Stop after this many steps.")
     episodes: PositiveInt | None = setting(None, "Stop after this many training episodes.")

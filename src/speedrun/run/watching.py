@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from speedrun.core.errors import RunError, UserError
+from speedrun.core.errors import RunError, UserError, one_line
 from speedrun.envs.interface import Interface
 from speedrun.envs.source import Env, Source
 from speedrun.envs.stock import mask_of
@@ -18,10 +18,16 @@ def open_rendering(source: Source, interface: Interface, mode: str, needed: bool
         with contextlib.suppress(UserError):
             return open_rendering(source, interface, mode)
         return source.make(interface.make_kwargs)
-    env = source.make(interface.make_kwargs | {"render_mode": mode})
+    cannot = f"{source.id} cannot be watched"
+    remedy = "To film only what the agent sees, use watch --video FILE.mp4 --inspect."
+    try:
+        env = source.make(interface.make_kwargs | {"render_mode": mode})
+    except UserError as error:
+        cause = one_line(error.__cause__ or error)
+        raise UserError(f"{cannot}: with render_mode={mode!r}, {cause}. {remedy}") from error
     if mode not in env.metadata.get("render_modes", ()):
         env.close()
-        raise UserError(f"{source.id} cannot be watched: its metadata has no render mode {mode!r}.")
+        raise UserError(f"{cannot}: its metadata has no render mode {mode!r}. {remedy}")
     return env
 
 

@@ -10,8 +10,8 @@ from speedrun.core.errors import UserError
 from speedrun.envs.source import names_code, register_atari
 from speedrun.run.cookbook import recipe_files
 from speedrun.run.own import FLAGS
+from speedrun.run.settings import ALGOS
 
-ALGOS = ("ppo", "dqn", "sac", "a2c", "a3c", "reinforce", "route")  # an import would bring torch
 FIELDS = {
     "network.hidden": ("Layer sizes", "64, 64"),
     "gamma": ("Discount", "0.99"),

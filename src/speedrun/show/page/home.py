@@ -6,6 +6,7 @@ from dash import ALL, Dash, Input, Output, State, dcc, html, no_update
 
 from speedrun.core.errors import SpeedrunError
 from speedrun.run.reading import RunReader
+from speedrun.run.settings import ALGOS
 from speedrun.show.curves import facts, score_figure
 from speedrun.show.page import form
 from speedrun.show.page.parts import axis_choice, badge, link_to, redraw
@@ -26,7 +27,7 @@ def layout() -> list[Any]:
         return html.Div([html.Label(label, htmlFor=control.id), control], className=kind)
 
     target = dcc.Dropdown(form.targets(), "cartpole", id="target", clearable=False)
-    algo = dcc.Dropdown(form.ALGOS, id="algo", placeholder="the recipe's")
+    algo = dcc.Dropdown(ALGOS, id="algo", placeholder="the recipe's")
     fields = [field("Recipe or environment", target, "double"), field("Learner", algo)]
     for key, (label, example) in form.FIELDS.items():
         fields.append(
