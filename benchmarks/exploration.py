@@ -87,8 +87,8 @@ def published(folder: Path) -> None:
     """The learning rate falls as it does over the first steps of the whole recipe."""
     off = ["--set", "bonus.kind=none", "--set", "highscore.history=0"]
     for steps, more in ((2_000_000, []), (3_000_000, off)):
-        rate = ["--set", f"final_rate_share={1 - steps / 200e6}"]
-        curve(Path(train(folder, "montezuma-a3c", "--steps", steps, *rate, *more)["run"]))
+        options = ["--seed", 1, "--set", f"final_rate_share={1 - steps / 200e6}", *more]
+        curve(Path(train(folder, "montezuma-a3c", "--steps", steps, *options)["run"]))
 
 
 def curve(run: Path) -> None:

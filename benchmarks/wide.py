@@ -16,8 +16,8 @@ TASKS = tomllib.loads((HERE / "wide.toml").read_text())
 SEEDS = range(3)
 ATARI_MINUTES = 4
 # How many times our median a peer may take, within LONGEST_PEER, but at least LEAST_PATIENCE.
-PATIENCE = {"stable_baselines3": 15, "sbx": 0, "rejax": 10}
-LONGEST_PEER, LEAST_PATIENCE = 200, 2.2
+PATIENCE = {"stable_baselines3": 20, "sbx": 0, "rejax": 10}
+LONGEST_PEER, LEAST_PATIENCE = 240, 2.2
 
 
 def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
@@ -78,8 +78,8 @@ def tasks(folder: Path) -> None:
     for name in os.environ.get("WIDE", "").split() or TASKS:
         task, mine = TASKS[name], [ours(folder, name, seed) for seed in SEEDS]
         seconds = median(result["wall"] for result in mine)
-        libraries = [x for x in PATIENCE if x != "rejax" or x in task]
-        results = {library: theirs(library, name, seconds) for library in libraries}
+        runs = {"stable_baselines3": True, "sbx": "zoo" in task, "rejax": "rejax" in task}
+        results = {library: theirs(library, name, seconds) for library in runs if runs[library]}
         found = [ratio(mine, peer) for peer in results.values()]
         cells = [cell(results.get(library, [])) for library in PATIENCE]
         fastest, _ = min(found, key=lambda x: x[1])
