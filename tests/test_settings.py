@@ -52,7 +52,7 @@ from speedrun.run.settings import ALGOS
         ),
         ("Pendulum-v1", {"algo": "dqn"}, "DQN needs one Discrete action"),
         ("pong", {"env.kwargs.max_episode_steps": 50}, "max_num_frames_per_episode"),
-        ("pong", {"env.image.size": [20, 8]}, "too small"),
+        ("pong", {"env.image.size": [8, 8]}, "too small"),
         ("pong", {"env.atari.actions": [0, 2]}, "among this game's"),
     ],
 )
