@@ -20,7 +20,7 @@ AGENTS = {
     "cartpole": ("--until 475", 100),
     "pong": ("--until 18", 30),
     "carracing": ("--minutes 3", 30),
-    "montezuma": ("--minutes 30", 20),
+    "montezuma": ("--minutes 30 --seed 4", 20),
 }
 
 
