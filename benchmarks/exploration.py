@@ -86,8 +86,8 @@ def private_eye(folder: Path) -> None:
 def published(folder: Path) -> None:
     """The learning rate falls as it does over the first steps of the whole recipe."""
     off = ["--set", "bonus.kind=none", "--set", "highscore.history=0"]
-    for steps, more in ((2_000_000, []), (3_000_000, off)):
-        options = ["--seed", 1, "--set", f"final_rate_share={1 - steps / 200e6}", *more]
+    for steps, more in ((1_000_000, ["--seed", 1]), (3_000_000, ["--seed", 100, *off])):
+        options = ["--set", f"final_rate_share={1 - steps / 200e6}", *more]
         curve(Path(train(folder, "montezuma-a3c", "--steps", steps, *options)["run"]))
 
 
