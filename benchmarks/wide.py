@@ -84,8 +84,10 @@ def tasks(folder: Path) -> None:
         cells = [cell(results.get(library, [])) for library in PATIENCE]
         fastest, _ = min(found, key=lambda x: x[1])
         row(f"{name}, {task['aim']}", cell(mine), *cells, found[0][0], fastest)
-        ratios.append(found[0][1])
-    mean = f"{geometric_mean(ratios):.1f}" if all(ratios) else "not defined"
+        ratios.append(found[0])
+    texts, numbers = zip(*ratios, strict=True)
+    bound = "over " * any(text.startswith("over") for text in texts)
+    mean = f"{bound}{geometric_mean(numbers):.1f}" if all(numbers) else "not defined"
     print(f"\nThe geometric mean against Stable-Baselines3 is {mean}.")
 
 
