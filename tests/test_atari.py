@@ -133,7 +133,7 @@ def test_an_agent_in_a_plain_loop_sees_what_training_saw(train, recipe, more):
         frame = simulator.step(action)[0]
         taken.add(env.unwrapped.get_action_meanings()[action])
     with_button = {"FIRE", "RIGHTFIRE", "LEFTFIRE"}
-    assert taken == (with_button if recipe == "pong" else {"NOOP", "RIGHT", "LEFT"})
+    assert taken == {"NOOP", "RIGHT", "LEFT"} | (with_button if recipe == "pong" else set())
 
 
 def test_a_loaded_agent_makes_its_id_known(train):
