@@ -1,8 +1,13 @@
+import itertools
+import sys
+
 import imageio_ffmpeg
+import numpy as np
 import pytest
 from probes import Counter
 
 import speedrun
+from speedrun.show.video import write_video
 
 
 @pytest.mark.parametrize(("name", "frames"), [("-a film:1.mp4", 13), ("動画.GIF", 4)])
@@ -26,3 +31,23 @@ def test_what_cannot_be_filmed_is_refused(train):
     ):
         with pytest.raises(speedrun.UserError, match=message):
             speedrun.watch(run, **options)
+
+
+def test_filming_without_a_screen_is_quiet_and_opens_no_window_later(train, monkeypatch, capfd):
+    monkeypatch.setattr(sys, "platform", "linux")
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER", "XDG_RUNTIME_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    run = train("CartPole-v1", {"eval.max_steps": 3}, steps=10)
+    capfd.readouterr()
+    speedrun.watch(run, video="a.mp4")
+    assert capfd.readouterr().err == ""
+    with pytest.raises(speedrun.UserError, match="no display"):
+        speedrun.watch(run)
+
+
+def test_a_failed_encoder_leaves_the_old_film(tmp_path):
+    (path := tmp_path / "a.mp4").write_text("old")
+    frames = itertools.repeat(np.zeros((400, 400, 3), np.uint8))
+    with pytest.raises(speedrun.RunError, match="encoder failed"):
+        write_video(path, frames, rate=-1)
+    assert path.read_text() == "old"

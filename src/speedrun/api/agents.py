@@ -2,13 +2,19 @@
 
 import json
 import math
-import os
-import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from speedrun.api.common import Encoder, PathLike, flags_of, path_of, working
+from speedrun.api.common import (
+    Encoder,
+    PathLike,
+    flags_of,
+    import_torch,
+    path_of,
+    uncollected,
+    working,
+)
 from speedrun.core.errors import UserError
 from speedrun.core.files import check_output, write_text
 from speedrun.core.types import Run, Score
@@ -70,19 +76,20 @@ def watch(
     It plays in a window, or with `video` into an .mp4 or .gif file, which needs no display.
     `inspect` adds to the video what the agent sees and expects. `trace` is a JSON file for that.
     """
+    import_torch()
     from speedrun.core.seeding import EpisodeSeeds
     from speedrun.run.evaluation import ScoreRequest, step_cap
-    from speedrun.run.watching import open_rendering
+    from speedrun.run.watching import has_screen, open_rendering
     from speedrun.show.playback import play
     from speedrun.show.trace import Trace
 
     request = ScoreRequest.parse({"seed": seed, "steps": steps})
     film = None if video is None else check_output(path_of(video), ".mp4", ".gif")
     file = None if trace is None else check_output(path_of(trace), ".json")
-    window, screens = not (film or file), {"DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"}
+    window = not (film or file)
     if inspect and not film:
         raise UserError("--inspect draws into a video: add --video FILE.mp4.")
-    if window and sys.platform == "linux" and not screens & {*os.environ}:
+    if window and not has_screen():
         raise UserError("There is no display to open a window on: add --video FILE.mp4.")
     with ExitStack() as stack:
         agent, source, interface = _agent_and_env(run, which, env, encoder, stack)
@@ -101,9 +108,10 @@ def export(
     run: PathLike | Run, *, onnx: PathLike, encoder: Encoder = None, which: Which = "best"
 ) -> Path:
     """Write a run's agent, or an agent file, as an ONNX graph, once that has matched `act`."""
-    from speedrun.run.export import write_onnx
+    with uncollected():  # most of the exporter is imported as it runs
+        from speedrun.run.export import write_onnx
 
-    write_onnx(_load(run, which, flags_of(None, encoder=encoder)), path_of(onnx))
+        write_onnx(_load(run, which, flags_of(None, encoder=encoder)), path_of(onnx))
     return path_of(onnx)
 
 
@@ -113,6 +121,7 @@ def load(path: PathLike | Run, which: Which = "best", *, encoder: Encoder = None
 
 
 def _load(run: PathLike | Run, which: Which, flags: Table) -> "Agent":
+    import_torch()
     from speedrun.run.agent import Agent
     from speedrun.run.folder import agent_file
     from speedrun.run.own import OwnCode

@@ -29,12 +29,30 @@ def working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
     from speedrun.core.neighbours import announced
 
     with announced(), watchdog.running(), terminal(quiet) as display, ExitStack() as stack:
-        if owns_process and "speedrun.run.agent" not in sys.modules:
-            # The collector would spend 0.4 s on torch's objects, most of it at exit. None of the
-            # user's exist yet, so theirs are still collected and closed.
-            importlib.import_module("speedrun.run.agent")
-            gc.freeze()
+        import_torch()
         yield stack, display
+
+
+def import_torch() -> None:
+    """Before the user's code is loaded, so that its objects are still collected and closed."""
+    if "speedrun.run.agent" not in sys.modules:
+        with uncollected():
+            importlib.import_module("speedrun.run.agent")
+
+
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """For large imports, whose lasting objects the collector would go over again and again. In
+    the command it never sees them, not even at exit."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if owns_process:
+            gc.freeze()
+        if collecting:
+            gc.enable()
 
 
 def joined(address: str, stack: ExitStack, display: Display) -> ModuleType:

@@ -1,6 +1,8 @@
 """One episode of the stock environment, played as any user's loop would play it."""
 
 import contextlib
+import os
+import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -12,12 +14,20 @@ from speedrun.envs.stock import mask_of
 from speedrun.run.agent import Agent
 
 
+def has_screen() -> bool:
+    if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}:
+        return True
+    return os.environ.get("SDL_VIDEODRIVER", "offscreen") != "offscreen"
+
+
 def open_rendering(source: Source, interface: Interface, mode: str, needed: bool = True) -> Env:
     """Unless it is `needed`, an environment that cannot draw is opened without."""
     if not needed:
         with contextlib.suppress(UserError):
             return open_rendering(source, interface, mode)
         return source.make(interface.make_kwargs)
+    if not has_screen():  # or pygame would look for one, and print an error
+        os.environ["SDL_VIDEODRIVER"] = "offscreen"
     cannot = f"{source.id} cannot be watched"
     remedy = "To film only what the agent sees, use watch --video FILE.mp4 --inspect."
     try:

@@ -1,10 +1,12 @@
 """MP4 and GIF files. Frames stream to the encoder, so memory does not grow with their number."""
 
+import contextlib
 import itertools
 import math
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -44,9 +46,16 @@ def write_video(path: Path, frames: Iterator[Array], rate: float) -> None:
 
 def _ffmpeg(arguments: list[str], frames: Iterator[Array]) -> None:
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-loglevel", "error", *arguments]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+    with (
+        contextlib.suppress(BrokenPipeError),  # the status tells of that
+        subprocess.Popen(command, stdin=subprocess.PIPE) as process,
+        ThreadPoolExecutor(1) as feeder,
+    ):
         assert process.stdin is not None
-        for frame in frames:
-            process.stdin.write(np.asarray(frame, np.uint8).tobytes())
+        writing = feeder.submit(process.stdin.write, b"")
+        for frame in frames:  # each is drawn while the encoder reads the one before
+            data = np.asarray(frame, np.uint8).tobytes()
+            writing.result()
+            writing = feeder.submit(process.stdin.write, data)
     if process.returncode:
         raise RunError(f"The video encoder failed with status {process.returncode}.")
