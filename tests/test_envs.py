@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from probes import Counter, Cue, Faulty, Noisy, SeedEcho, box, open_env, weights
 from pytest import approx
 
 import speedrun
+from speedrun.core.processes import Worker, spare_worker
 from speedrun.core.seeding import EpisodeSeeds
 from speedrun.envs.actions import Actions
 from speedrun.envs.batch import Schedule
@@ -237,3 +239,26 @@ def test_resizing_matches_torch(method, size):
         torch.tensor(image).permute(2, 0, 1)[None].float(), size, mode=method
     )
     assert interface.observations(image) == approx(expected[0, :, 2:-1].numpy(), abs=0.51)
+
+
+def test_a_spare_worker_takes_up_later_changes(tmp_path, monkeypatch):
+    class Witness:
+        def look(self):
+            return os.getpid(), os.getcwd(), os.environ["LATER"], sys.path[0]
+
+        def close(self):
+            pass
+
+    with spare_worker("json"), spare_worker("json"):
+        spares = {child.pid for child in psutil.Process().children()}
+        (folder := tmp_path / "later").mkdir()
+        monkeypatch.chdir(folder)
+        monkeypatch.setenv("LATER", "set")
+        monkeypatch.syspath_prepend(folder)
+        with closing(Worker("It")) as worker:
+            worker.open(Witness)
+            worker.wait()
+            worker.ask("look")
+            pid, *seen = worker.wait()
+    assert pid in spares and seen == [str(folder), "set", str(folder)]
+    assert not psutil.Process().children()

@@ -26,9 +26,12 @@ owns_process = False
 @contextlib.contextmanager
 def working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
     """Entered before the slow imports, so that runs which start together see each other."""
-    from speedrun.core.neighbours import announced
+    from speedrun.core.neighbours import announced, fair_cores
+    from speedrun.core.processes import spare_worker
 
     with announced(), watchdog.running(), terminal(quiet) as display, ExitStack() as stack:
+        if "torch" not in sys.modules and fair_cores() > 1:
+            stack.enter_context(spare_worker("speedrun.envs.team"))  # it is ready before torch is
         import_torch()
         yield stack, display
 

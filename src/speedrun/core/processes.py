@@ -24,14 +24,18 @@ from speedrun.core.watchdog import Hung, watchdog
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Replies get a private copy of stdout before anything is imported, so environments may print.
 _PROGRAM = """
-import os, pickle, sys
+import gc, os, pickle, sys
 replies = os.fdopen(os.dup(1), "wb")
 os.dup2(2, 1)
 sys.path[:] = pickle.load(sys.stdin.buffer)
 from speedrun.core.processes import serve, watchdog
+for module in sys.argv[1:]:
+    __import__(module)
+gc.freeze()
 with watchdog.running():
     serve(replies)
 """
+_spares: list[subprocess.Popen[bytes]] = []
 
 
 class CannotTravel(RunError):
@@ -48,21 +52,45 @@ def shared_file() -> Iterator[Path]:
         yield Path(folder, "table")
 
 
+@contextlib.contextmanager
+def spare_worker(module: str) -> Iterator[None]:
+    """A process that imports `module` now, on an idle core, and becomes the block's next Worker."""
+    _spares.append(_launch(module))
+    try:
+        yield
+    finally:
+        while process := _take_spare():
+            with process:
+                process.kill()
+
+
+def _take_spare() -> subprocess.Popen[bytes] | None:
+    with contextlib.suppress(IndexError):  # in one step, since threads make Workers
+        return _spares.pop(0)
+    return None
+
+
+def _launch(*modules: str) -> subprocess.Popen[bytes]:
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", _PROGRAM, *modules],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | _ONE_THREAD,
+        start_new_session=True,  # Ctrl-C is for the parent, which first saves the run
+    )
+    assert process.stdin is not None
+    pickle.dump(sys.path, process.stdin)
+    process.stdin.flush()
+    return process
+
+
 class Worker:
     """The parent's end. Each `open` and each `ask` has one `wait`."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD,
-            start_new_session=True,  # Ctrl-C is for the parent, which first saves the run
-        )
+        self._name, self._process = name, _take_spare() or _launch()
         assert self._process.stdin is not None and self._process.stdout is not None
         self._commands, self._replies = self._process.stdin, self._process.stdout
-        pickle.dump(sys.path, self._commands)
 
     def open(self, build: Callable[..., Any], *arguments: Any) -> None:
         """Make the object, which must have a `close` method."""
@@ -70,7 +98,8 @@ class Worker:
             packed = cloudpickle.dumps((build, arguments))
         except Exception as error:
             raise _cannot_travel(error) from error
-        self.ask(packed)
+        # The user's code may have changed these since a spare process started.
+        self.ask(packed, sys.path, os.getcwd(), os.environ | _ONE_THREAD)
 
     def ask(self, *command: Any) -> None:
         """Start a call: a method's name, and its arguments."""
@@ -128,7 +157,10 @@ def serve(replies: Any) -> None:
         served.close()
 
 
-def _open(packed: bytes) -> Any:
+def _open(packed: bytes, path: list[str], folder: str, variables: dict[str, str]) -> Any:
+    sys.path[:] = path
+    os.chdir(folder)
+    os.environ.update(variables)
     try:
         build, arguments = pickle.loads(packed)
     except Exception as error:

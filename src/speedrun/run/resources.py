@@ -14,7 +14,7 @@ from speedrun.nets.devices import has_bfloat16
 from speedrun.run.config import Config
 from speedrun.run.job import Job, device_for
 
-_WORTH_A_WORKER = 5e-4  # seconds for one tick; a round trip to a worker costs a tenth of that
+_WORTH_A_WORKER = 3.5e-4  # seconds for one tick; a round trip to a worker costs a fifth of that
 _OUTLASTS_LEARNING = 0.01  # seconds for one tick
 _WORTH_THREADS = 200_000  # parameters; below that, threads spend longer meeting than working
 _MOST_THREADS = 8
