@@ -13,7 +13,7 @@ import speedrun
 
 RUNS = {
     "LunarLander PPO": ["LunarLander-v3", "--steps", 20_000],
-    "Pong DQN, full replay": ["pong", "--steps", 50_000, "--set", "warmup=49000"],
+    "Pong DQN, full replay": ["pong", "--steps", 72_000, "--set", "warmup=71000"],
 }
 
 

@@ -10,6 +10,7 @@ import classic
 import exploration
 import kills
 import own
+import precision
 import psutil
 import racing
 import scaling
@@ -30,6 +31,7 @@ TASKS = {
     "carracing-3": lambda folder: racing.budget(folder, 3),
     "carracing-15": lambda folder: racing.budget(folder, 15),
     "smoothness": racing.smoothness,
+    "float32": precision.float32,
     "beta-ppo": racing.published,
     "beta-ppo-stock": racing.published_in_stock,
     "montezuma": exploration.montezuma,

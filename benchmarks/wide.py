@@ -15,9 +15,9 @@ HERE = Path(__file__).parent
 TASKS = tomllib.loads((HERE / "wide.toml").read_text())
 SEEDS = range(3)
 ATARI_MINUTES = 4
-# How many times our median a peer may take, within LONGEST_PEER, but at least LEAST_PATIENCE.
-PATIENCE = {"stable_baselines3": 20, "sbx": 0, "rejax": 10}
-LONGEST_PEER, LEAST_PATIENCE = 240, 2.2
+# A peer is stopped after LONGEST_PEER seconds, kept between these multiples of our median.
+PATIENCE = {"stable_baselines3": (2.2, 20), "sbx": (2.2, 2.2), "rejax": (2.2, 10)}
+LONGEST_PEER = 240
 
 
 def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
@@ -36,7 +36,8 @@ def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
 
 def theirs(library: str, name: str, our_seconds: float) -> list[dict[str, Any]]:
     """Once most seeds have run out of time, the others cannot change the median."""
-    seconds = max(our_seconds * LEAST_PATIENCE, min(PATIENCE[library] * our_seconds, LONGEST_PEER))
+    least, most = (our_seconds * times for times in PATIENCE[library])
+    seconds = max(least, min(LONGEST_PEER, most))
     results: list[dict[str, Any]] = []
     for seed in SEEDS:
         if "zoo" in TASKS[name]:

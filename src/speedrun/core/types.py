@@ -60,7 +60,8 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
-    """Raw whole-episode scores. `capped` counts the episodes that `eval.max_steps` cut short."""
+    """Raw whole-episode scores. `capped` counts the episodes that `eval.max_steps` cut short, and
+    in the evaluations that pick the best agent also those that `eval.patience` did."""
 
     mean: float
     std: float
