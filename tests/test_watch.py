@@ -51,3 +51,13 @@ def test_a_failed_encoder_leaves_the_old_film(tmp_path):
     with pytest.raises(speedrun.RunError, match="encoder failed"):
         write_video(path, frames, rate=-1)
     assert path.read_text() == "old"
+
+
+def test_a_film_that_breaks_off_is_not_kept(tmp_path):
+    def frames():
+        yield np.zeros((8, 8, 3), np.uint8)
+        raise BrokenPipeError("the simulator has gone")
+
+    with pytest.raises(speedrun.RunError, match="the simulator has gone"):
+        write_video(tmp_path / "a.mp4", frames(), rate=30)
+    assert not any(tmp_path.iterdir())

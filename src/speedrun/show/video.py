@@ -1,6 +1,5 @@
 """MP4 and GIF files. Frames stream to the encoder, so memory does not grow with their number."""
 
-import contextlib
 import itertools
 import math
 import subprocess
@@ -46,16 +45,17 @@ def write_video(path: Path, frames: Iterator[Array], rate: float) -> None:
 
 def _ffmpeg(arguments: list[str], frames: Iterator[Array]) -> None:
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-loglevel", "error", *arguments]
-    with (
-        contextlib.suppress(BrokenPipeError),  # the status tells of that
-        subprocess.Popen(command, stdin=subprocess.PIPE) as process,
-        ThreadPoolExecutor(1) as feeder,
-    ):
-        assert process.stdin is not None
-        writing = feeder.submit(process.stdin.write, b"")
-        for frame in frames:  # each is drawn while the encoder reads the one before
-            data = np.asarray(frame, np.uint8).tobytes()
-            writing.result()
-            writing = feeder.submit(process.stdin.write, data)
+    process = subprocess.Popen(command, stdin=subprocess.PIPE)
+    assert process.stdin is not None
+    try:
+        with process, ThreadPoolExecutor(1) as feeder:
+            writing = feeder.submit(process.stdin.write, b"")
+            for frame in frames:  # each is drawn while the encoder reads the one before
+                data = np.asarray(frame, np.uint8).tobytes()
+                writing.result()
+                writing = feeder.submit(process.stdin.write, data)
+    except BrokenPipeError:
+        if not process.returncode:  # then the pipe was one of the environment's own
+            raise
     if process.returncode:
         raise RunError(f"The video encoder failed with status {process.returncode}.")
