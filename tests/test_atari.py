@@ -140,3 +140,14 @@ def test_a_loaded_agent_makes_its_id_known(train):
     run = train("pong", {"num_envs": 1, "eval.max_steps": 1}, steps=1)
     program = "import sys, gymnasium, speedrun; gymnasium.make(speedrun.load(sys.argv[1]).env_id)"
     assert subprocess.run([sys.executable, "-c", program, run.path]).returncode == 0
+
+
+def test_a_few_scored_games_meet_every_kind_of_start():
+    source, interface = open_env("PongNoFrameskip-v4")
+    simulator, starts = make_simulator(source, interface.for_scoring(True)), []
+    for seed in range(40):
+        simulator.reset(seed, False)
+        starts.append(simulator._ale.getEpisodeFrameNumber())
+    assert sorted(starts[:30]) == [*range(1, 31)]
+    for ten in np.lib.stride_tricks.sliding_window_view(starts, 10):
+        assert {*ten % 4} == {0, 1, 2, 3} and {*(ten - 1) // 10} == {0, 1, 2}

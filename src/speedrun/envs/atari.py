@@ -1,5 +1,7 @@
 """Atari games, on the ALEInterface that the stock environment has set up."""
 
+import itertools
+import math
 from typing import Any
 
 import ale_py
@@ -51,7 +53,7 @@ class AtariSimulator(Simulator):
                 self.restore(self._new)
             self._ale.reset_game()
         self._rng, self._held = np.random.default_rng(seed), 0
-        noops = self._rng.integers(1, self._noop_max + 1) if self._noop_max else 0
+        noops = self._idle_frames(seed) if self._noop_max else 0
         self._owed_reward = sum(self._ale.act(ale_py.Action.NOOP) for _ in range(noops))
         return self._interface.atari_frame([self._screen()])
 
@@ -95,6 +97,15 @@ class AtariSimulator(Simulator):
 
     def close(self) -> None:
         self._env.close()
+
+    def _idle_frames(self, seed: int) -> int:
+        """Without sticky actions, the start may decide the game. So a score's games take the starts
+        in turn, in strides that cover their range and every phase of the frame skip."""
+        most = self._noop_max
+        if not self._interface.scoring:
+            return int(self._rng.integers(1, most + 1))
+        stride = next(k for k in itertools.count(7) if math.gcd(k, most) == 1)
+        return 1 + seed * stride % most
 
     def _screen(self) -> Array:
         if self._images.settings.shade == "grey" or self._images.settings.layout == "hw":
