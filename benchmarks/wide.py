@@ -7,7 +7,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any
+from typing import Any, NamedTuple
 
 from measure import PEER, header, measure, metrics, row, train
 
@@ -18,6 +18,15 @@ ATARI_MINUTES = 4
 # A peer is stopped after LONGEST_PEER seconds, kept between these multiples of our median.
 PATIENCE = {"stable_baselines3": (2.2, 20), "sbx": (2.2, 2.2), "rejax": (2.2, 10)}
 LONGEST_PEER = 240
+
+
+class Ratio(NamedTuple):
+    times: float
+    """0 if we did not get there."""
+    lower_bound: bool
+
+    def __str__(self) -> str:
+        return "over " * self.lower_bound + f"{self.times:.1f}" if self.times else "none"
 
 
 def ours(folder: Path, name: str, seed: int) -> dict[str, Any]:
@@ -57,8 +66,8 @@ def cell(results: list[dict[str, Any]]) -> str:
     return ", ".join(f"{x['wall']:.1f}{note}" for x, note in zip(results, missed, strict=True))
 
 
-def ratio(mine: list[dict[str, Any]], peer: list[dict[str, Any]]) -> tuple[str, float]:
-    """Of the medians. A lower bound if the peer's did not get there, and 0 if ours did not."""
+def ratio(mine: list[dict[str, Any]], peer: list[dict[str, Any]]) -> Ratio:
+    """Of the medians. A lower bound if the peer's did not get there."""
 
     def middle(results: list[dict[str, Any]]) -> tuple[bool, float]:
         """A seed that was left out counts as the fastest."""
@@ -66,9 +75,7 @@ def ratio(mine: list[dict[str, Any]], peer: list[dict[str, Any]]) -> tuple[str, 
         return sorted(times)[len(results) - 1 - len(SEEDS) // 2]
 
     (we_missed, our_time), (missed, time) = middle(mine), middle(peer)
-    if we_missed:
-        return "none", 0
-    return "over " * missed + f"{time / our_time:.1f}", time / our_time
+    return Ratio(0 if we_missed else time / our_time, missed)
 
 
 def tasks(folder: Path) -> None:
@@ -83,12 +90,10 @@ def tasks(folder: Path) -> None:
         results = {library: theirs(library, name, seconds) for library in runs if runs[library]}
         found = [ratio(mine, peer) for peer in results.values()]
         cells = [cell(results.get(library, [])) for library in PATIENCE]
-        fastest, _ = min(found, key=lambda x: x[1])
-        row(f"{name}, {task['aim']}", cell(mine), *cells, found[0][0], fastest)
+        row(f"{name}, {task['aim']}", cell(mine), *cells, found[0], min(found))
         ratios.append(found[0])
-    texts, numbers = zip(*ratios, strict=True)
-    bound = "over " * any(text.startswith("over") for text in texts)
-    mean = f"{bound}{geometric_mean(numbers):.1f}" if all(numbers) else "not defined"
+    times, bounds = zip(*ratios, strict=True)
+    mean = Ratio(geometric_mean(times) if all(times) else 0, any(bounds))
     print(f"\nThe geometric mean against Stable-Baselines3 is {mean}.")
 
 

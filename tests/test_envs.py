@@ -241,6 +241,19 @@ def test_resizing_matches_torch(method, size):
     assert interface.observations(image) == approx(expected[0, :, 2:-1].numpy(), abs=0.51)
 
 
+def test_a_block_ends_its_own_spare_worker_and_no_other():
+    def children():
+        return set(psutil.Process().children())
+
+    before = children()
+    with spare_worker("json"):
+        outer = children() - before
+        with spare_worker("json"):
+            assert len(children() - before) == 2
+        assert children() - before == outer
+    assert children() <= before
+
+
 def test_a_spare_worker_takes_up_later_changes(tmp_path, monkeypatch):
     class Witness:
         def look(self):

@@ -6,17 +6,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from speedrun.api.common import (
-    Encoder,
-    PathLike,
-    flags_of,
-    import_torch,
-    path_of,
-    uncollected,
-    working,
-)
+from speedrun.api.common import Encoder, PathLike, flags_of, import_torch, path_of, working
 from speedrun.core.errors import UserError
 from speedrun.core.files import check_output, write_text
+from speedrun.core.garbage import uncollected
 from speedrun.core.types import Run, Score
 from speedrun.run.tables import Table
 

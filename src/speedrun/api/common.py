@@ -1,7 +1,6 @@
 """What the public calls share."""
 
 import contextlib
-import gc
 import importlib
 import os
 import sys
@@ -12,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from speedrun.core.errors import needing_extra
+from speedrun.core.garbage import uncollected
 from speedrun.core.types import Display, Run
 from speedrun.core.watchdog import watchdog
 from speedrun.show.terminal import terminal
@@ -19,19 +19,17 @@ from speedrun.show.terminal import terminal
 PathLike = str | os.PathLike[str]
 Encoder = Any
 """A torch.nn.Module, what makes one from the shape of its input, or "file.py:Name" for that."""
-owns_process = False
-"""Set by the command."""
 
 
 @contextlib.contextmanager
 def working(quiet: bool) -> Iterator[tuple[ExitStack, Display]]:
     """Entered before the slow imports, so that runs which start together see each other."""
     from speedrun.core.neighbours import announced, fair_cores
-    from speedrun.core.processes import spare_worker
+    from speedrun.envs.spare import spare_teammate
 
     with announced(), watchdog.running(), terminal(quiet) as display, ExitStack() as stack:
         if "torch" not in sys.modules and fair_cores() > 1:
-            stack.enter_context(spare_worker("speedrun.envs.team"))  # it is ready before torch is
+            stack.enter_context(spare_teammate())  # it is ready before torch is
         import_torch()
         yield stack, display
 
@@ -41,21 +39,6 @@ def import_torch() -> None:
     if "speedrun.run.agent" not in sys.modules:
         with uncollected():
             importlib.import_module("speedrun.run.agent")
-
-
-@contextlib.contextmanager
-def uncollected() -> Iterator[None]:
-    """For large imports, whose lasting objects the collector would go over again and again. In
-    the command it never sees them, not even at exit."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if owns_process:
-            gc.freeze()
-        if collecting:
-            gc.enable()
 
 
 def joined(address: str, stack: ExitStack, display: Display) -> ModuleType:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import typer
 
-from speedrun.api import common
 from speedrun.cli import agents, training, views
+from speedrun.core import garbage
 from speedrun.core.errors import SpeedrunError, UserError
 
 app = typer.Typer(
@@ -33,7 +33,7 @@ for name, command in _COMMANDS.items():
 
 
 def main() -> None:
-    common.owns_process = True
+    garbage.owns_process = True
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="speedrun", standalone_mode=False))
     except SpeedrunError as error:

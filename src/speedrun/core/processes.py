@@ -55,11 +55,12 @@ def shared_file() -> Iterator[Path]:
 @contextlib.contextmanager
 def spare_worker(module: str) -> Iterator[None]:
     """A process that imports `module` now, on an idle core, and becomes the block's next Worker."""
-    _spares.append(_launch(module))
+    _spares.append(process := _launch(module))
     try:
         yield
     finally:
-        while process := _take_spare():
+        with contextlib.suppress(ValueError):  # a Worker has taken it
+            _spares.remove(process)
             with process:
                 process.kill()
 

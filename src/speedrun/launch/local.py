@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from speedrun.core import garbage
 from speedrun.core.errors import SpeedrunError
 from speedrun.core.machine import share_memory
 from speedrun.core.neighbours import deal_cores
@@ -49,7 +50,9 @@ class _Hand:
     def __init__(self, parent: int, cores: int, slots: int) -> None:
         deal_cores(cores)
         share_memory(slots)
-        importlib.import_module("speedrun.run.trainer")  # off the clock of its first run
+        garbage.owns_process = True
+        with garbage.uncollected():
+            importlib.import_module("speedrun.run.trainer")  # off the clock of its first run
         self._path: Path | None = None
         threading.Thread(target=self._outlast, args=(parent,), daemon=True).start()
 

@@ -8,13 +8,14 @@ from speedrun.algos.learner import Learner
 from speedrun.algos.route import Follower
 from speedrun.core.errors import UserError
 from speedrun.core.machine import keep_freed_memory
-from speedrun.core.processes import CannotTravel, spare_worker
+from speedrun.core.processes import CannotTravel
 from speedrun.core.seeding import EpisodeSeeds
 from speedrun.core.state import capture
 from speedrun.core.types import Display, is_plain
 from speedrun.envs.batch import Batch
 from speedrun.envs.interface import Interface
 from speedrun.envs.pool import Pool
+from speedrun.envs.spare import spare_teammate
 from speedrun.envs.vector import VectorBatch
 from speedrun.nets.layers import seeded_torch
 from speedrun.run import heritage
@@ -76,7 +77,7 @@ def assemble(job: Job, stack: ExitStack, display: Display, fresh: bool = True) -
         envs, workers = _open_envs(job, learner, int(run.env.workers), display)
         stack.enter_context(closing(envs))
         if workers and not source.hire:  # then the first evaluation will want one too
-            stack.enter_context(spare_worker("speedrun.envs.team"))
+            stack.enter_context(spare_teammate())
         config = config.but(env=run.env.but(workers=workers))
         seeds, threads = EpisodeSeeds("train", run.seed), int(run.threads)
         collector = Loop(learner, envs, interface, seeds, threads)
