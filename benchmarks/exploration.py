@@ -71,7 +71,7 @@ def games(name: str, run: dict[str, Any]) -> None:
 
 def montezuma(folder: Path) -> None:
     header("Seed", "Steps", "Route", "Mean of 50 games", "Std", "Worst", "Best")
-    for seed in (2, 3, 4):  # the method was revised after runs on the first two
+    for seed in (2, 3, 4, 5):  # the method was revised after runs on the first two
         games(str(seed), train(folder, "montezuma", "--minutes", 30, "--seed", seed))
 
 
