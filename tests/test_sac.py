@@ -52,11 +52,12 @@ def test_the_temperature_steers_the_entropy(train):
 
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 1), ("truncated", 2)])
 def test_a_time_limit_is_not_an_ending(train, ending, value):
-    """No action is better than another, so the policy is uniform and its temperature dies away."""
+    """No action is better than another, so the policy is uniform until its temperature dies."""
     run = train(lambda: Steered(1, ending, shown=False), QUICK | {"gamma": 0.5})
     assert inspect_at(run, [0])["value"] == approx(value, abs=0.05)
-    last = [line for line in metrics(run.path) if "entropy" in line][-1]
-    assert last["entropy"] == approx(math.log(2), abs=0.15)
+    lines = [line for line in metrics(run.path) if "entropy" in line]
+    assert np.mean([line["entropy"] for line in lines[:5]]) == approx(math.log(2), abs=0.15)
+    assert lines[-1]["temperature"] < 0.001
 
 
 def test_it_learns_from_images(train):
