@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -12,7 +13,7 @@ import torch
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from probes import Counter, Cue, Faulty, Noisy, SeedEcho, box, open_env, weights
+from probes import Counter, Cue, Faulty, Noisy, SeedEcho, box, job_of, open_env, weights
 from pytest import approx
 
 import speedrun
@@ -25,6 +26,7 @@ from speedrun.envs.pool import Pool
 from speedrun.envs.probe import StepCost, probe
 from speedrun.envs.spaces import dump_space, load_space
 from speedrun.envs.vector import VectorBatch
+from speedrun.run import resources
 from speedrun.run.resources import choose_workers
 from speedrun.run.tables import read_table
 
@@ -103,6 +105,19 @@ def test_workers_follow_the_cost_of_a_step():
     assert choose_workers(StepCost(2e-4, False), 16, 1, join_in=True) == 1
     assert choose_workers(StepCost(1.0, False), 1, 7, join_in=True) == 0
     assert choose_workers(StepCost(0.02, True), 16, 1, join_in=False) == 16
+
+
+@pytest.mark.parametrize("seconds", [1.5e-4, 8e-4])
+@pytest.mark.parametrize(
+    ("recipe", "weights", "workers", "threads"),
+    [("pong", 2.4e5, 1, 1), ("pong-nature-dqn", 1.7e6, 0, 2), ("pong-rainbow", 6.5e6, 0, 2)],
+)
+def test_a_large_learner_keeps_both_cores(monkeypatch, seconds, recipe, weights, workers, threads):
+    for name in ("fair_cores", "usable_cores"):
+        monkeypatch.setattr(resources, name, lambda: 2)
+    job = replace(job_of(recipe, settings={"device": "cpu"}), cost=StepCost(seconds, False))
+    run = resources.settle(job, weights).run
+    assert (run.env.workers, run.threads) == (workers, threads)
 
 
 class Sleepy(Counter):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import torch
 
 from speedrun.algos.a3c import A3CSettings
+from speedrun.algos.off_policy import OffPolicySettings
 from speedrun.core.machine import usable_cores
 from speedrun.core.neighbours import fair_cores
 from speedrun.envs.probe import StepCost
@@ -16,6 +17,7 @@ from speedrun.run.job import Job, device_for
 
 _WORTH_A_WORKER = 3.5e-4  # seconds for one tick; a round trip to a worker costs a fifth of that
 _OUTLASTS_LEARNING = 0.01  # seconds for one tick
+_LEARNING_ONE = 2e-10  # seconds for each weight and transition, on a fast core
 _WORTH_THREADS = 200_000  # parameters; below that, threads spend longer meeting than working
 _MOST_THREADS = 8
 _MOST_WAITING_WORKERS = 32
@@ -43,6 +45,10 @@ def settle(job: Job, parameters: int) -> Config:
         envs, spare = job.config.learner.num_envs, cores // 2 if overlap and heavy else cores - 1
         if overlap and cores > 1 and envs * cost.seconds > _OUTLASTS_LEARNING * cores:
             spare = cores
+        elif isinstance(learner, OffPolicySettings) and heavy:
+            # Nor does it give one up for steps that take less time than that core saves it.
+            learning = _LEARNING_ONE * parameters * learner.batch_size / learner.update_every
+            spare *= cost.seconds > learning / cores
         workers = choose_workers(cost, envs, spare, join_in=not overlap)
     threads = run.threads
     if threads == "auto":
