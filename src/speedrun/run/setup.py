@@ -17,6 +17,7 @@ from speedrun.envs.interface import Interface
 from speedrun.envs.pool import Pool
 from speedrun.envs.spare import spare_teammate
 from speedrun.envs.vector import VectorBatch
+from speedrun.nets.devices import repeatable_convolutions
 from speedrun.nets.layers import seeded_torch
 from speedrun.run import heritage
 from speedrun.run.agent import Agent, AgentCard
@@ -56,6 +57,7 @@ def assemble(job: Job, stack: ExitStack, display: Display, fresh: bool = True) -
     if run.start_from and fresh:
         remarks = [*remarks, heritage.inherit(model, run.start_from, run.algo)]
     model.place(run.device, run.precision)
+    stack.enter_context(repeatable_convolutions())
     stack.enter_context(seeded_torch(run.seed, "training"))  # for the user's own code to draw from
     learner = config.kind(config.learner, model, interface, run.seed)
     for name, value in capture(learner, with_rings=False)[1].items():
