@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 PIP = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
@@ -22,9 +22,10 @@ lint: $(VENV)/dev.stamp
 bench: $(VENV)/bench.stamp
 	$(VENV)/bin/python benchmarks/run.py $(BENCH)
 
-$(VENV)/base.stamp: pyproject.toml constraints.txt
+$(VENV)/base.stamp: pyproject.toml constraints.txt .python-version
+	@command -v swig >/dev/null || { echo "Box2D is built with SWIG: apt install swig, or brew install swig"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) --editable .
+	$(PIP) --editable ".[box2d]"
 	touch $@
 
 $(VENV)/dev.stamp $(VENV)/bench.stamp: $(VENV)/%.stamp: $(VENV)/base.stamp

@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import os
@@ -123,3 +124,18 @@ def test_the_wheel_is_enough_to_train(tmp_path):
     program = "import speedrun; speedrun.train('cartpole', steps=64); print(speedrun.__file__)"
     output = subprocess.check_output([sys.executable, "-c", program], cwd="site", text=True)
     assert output.splitlines()[-1] == str(tmp_path / "site/speedrun/__init__.py")
+
+
+def test_editors_can_read_every_public_signature():
+    things = [getattr(speedrun, name) for name in speedrun.__all__]
+    calls = [*things, *(x for _, x in inspect.getmembers(speedrun.Agent))]
+    signatures = {x.__name__: inspect.signature(x) for x in calls if inspect.isfunction(x)}
+    assert "until" in signatures["train"].parameters and "act" in signatures
+
+
+@pytest.mark.parametrize("target", ["LunarLander-v3", "carracing"])
+def test_without_box2d_nothing_starts_and_the_error_names_the_extra(monkeypatch, target):
+    monkeypatch.setitem(sys.modules, "Box2D", None)
+    with pytest.raises(speedrun.UserError, match=r"needs Box2D.*pip install '\.\[box2d\]'"):
+        speedrun.train(target, steps=100, out="run", quiet=True)
+    assert not Path("run").exists()

@@ -38,7 +38,7 @@ def test_the_folder(train):
     assert steps == sorted(steps) and steps[-1] == run.steps
     summary = json.loads((run.path / "summary.json").read_text())
     assert summary["score"]["mean"] == run.score.mean
-    assert summary["versions"]["torch"] == torch.__version__
+    assert summary["versions"]["torch"].partition("+")[0] == torch.__version__.partition("+")[0]
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn", "a2c", "reinforce"])

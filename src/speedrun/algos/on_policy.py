@@ -81,7 +81,7 @@ class Samples(NamedTuple):
     neighbours: Tensor
     """The greedy actions one step before and after, [B, 2, ...], before this rollout's updates."""
 
-    def pick(self, index: Tensor) -> "Samples":
+    def pick(self, index: Tensor) -> Samples:
         return Samples(*(column.index_select(0, index) for column in self))
 
 

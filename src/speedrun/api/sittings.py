@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 
 
 def start(
-    target: "Target",
+    target: Target,
     from_file: Table,
     flags: Table,
     out: Path | None,
-    callback: "Callback | None" = None,
+    callback: Callback | None = None,
     quiet: bool = False,
     ray: str | None = None,
 ) -> Run:
@@ -55,7 +55,7 @@ def start(
 def go_on(
     path: Path,
     flags: Table,
-    callback: "Callback | None" = None,
+    callback: Callback | None = None,
     quiet: bool = False,
     ray: str | None = None,
 ) -> Run:
@@ -66,7 +66,7 @@ def go_on(
 def _sit_again(
     path: Path,
     flags: Table,
-    callback: "Callback | None",
+    callback: Callback | None,
     ray: str | None,
     started: float,
     stack: ExitStack,
@@ -90,7 +90,7 @@ def _sit_again(
 def _outlasting(
     sit: Callable[[ExitStack, Display], Run],
     code: Table,
-    callback: "Callback | None",
+    callback: Callback | None,
     quiet: bool,
     ray: str | None,
 ) -> Run:
@@ -112,7 +112,7 @@ def _outlasting(
                     sit = functools.partial(_sit_again, loss.run, code, callback, ray, now)
 
 
-def _placed(job: "Job", ray: str | None) -> "Job":
+def _placed(job: Job, ray: str | None) -> Job:
     if ray is None:
         return job
     from speedrun.launch.cluster import Stations
@@ -120,7 +120,7 @@ def _placed(job: "Job", ray: str | None) -> "Job":
     return job.hiring(functools.partial(Stations, waits=job.cost.waits))
 
 
-def _finish(trainer: "Trainer", job: "Job", display: Display, callback: "Callback | None") -> Run:
+def _finish(trainer: Trainer, job: Job, display: Display, callback: Callback | None) -> Run:
     from speedrun.run.reading import RunReader
     from speedrun.show.picture import write_curve
     from speedrun.show.tensorboard import TensorBoardLog

@@ -42,5 +42,5 @@ def main() -> None:
     except typer.TyperException as error:
         print(f"error: {error.format_message()}", file=sys.stderr)
         sys.exit(UserError.exit_status)
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt, typer.Abort:
         sys.exit(130)

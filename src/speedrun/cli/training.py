@@ -118,12 +118,12 @@ def recipes(
         print(f"{recipe:{max(map(len, summaries))}}  {summary}")
 
 
-def _run_report(run: "speedrun.Run") -> dict[str, Any]:
+def _run_report(run: speedrun.Run) -> dict[str, Any]:
     report = dataclasses.asdict(run)
     return {"run": str(report.pop("path")), **report}
 
 
-def _group_report(runs: "list[speedrun.Run]") -> dict[str, Any]:
+def _group_report(runs: list[speedrun.Run]) -> dict[str, Any]:
     """Steps and seconds are sums. The score's mean and deviation are those of the runs' means."""
     means = [run.score.mean for run in runs]
     score = {"mean": statistics.mean(means), "std": statistics.pstdev(means)}

@@ -117,7 +117,7 @@ class Worker:
                 f"{self._name} has not answered in {timeout:g} s."
                 " If that is normal, raise env.timeout."
             ) from None
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise RunError(f"{self._name} died (status {self._process.wait()}).") from None
         finally:
             watchdog.end()
@@ -140,7 +140,7 @@ def serve(replies: Any) -> None:
     """The child's end: answer each command with its result, or with the error that it raised."""
     commands = sys.stdin.buffer
     served = None
-    with contextlib.suppress(EOFError, BrokenPipeError):
+    with contextlib.suppress(EOFError, BrokenPipeError), replies:  # closing flushes again
         while True:
             command, reply = pickle.load(commands), None
             try:

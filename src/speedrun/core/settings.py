@@ -1,7 +1,7 @@
 """The base of every part's settings, and the way from a wrong value to a clear line."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
@@ -9,9 +9,8 @@ import pydantic
 from speedrun.core.errors import UserError, did_you_mean
 from speedrun.core.types import Array
 
-T = TypeVar("T")
 Auto = Literal["auto"]
-Each: TypeAlias = T | Annotated[tuple[T, ...], pydantic.Field(min_length=1)]
+type Each[T] = T | Annotated[tuple[T, ...], pydantic.Field(min_length=1)]
 """One value for all environments, or a list that is dealt out to them in turn."""
 
 
@@ -19,7 +18,7 @@ def each(values: float | tuple[float, ...], rows: range) -> Array:
     return np.take(values, np.array(rows, int), mode="wrap")
 
 
-def setting(default: T, description: str, **bounds: Any) -> T:
+def setting[T](default: T, description: str, **bounds: Any) -> T:
     """Declare a setting with its default, its help line and pydantic's bounds (`ge`, `lt`...)."""
     return pydantic.Field(default, description=description, **bounds)  # type: ignore[no-any-return]
 

@@ -183,7 +183,7 @@ class Interface(Settings):
         simulator = "stock" if stock else self.env.racing.simulator
         return self.but(env=self.env.but(racing=RacingSettings(simulator=simulator)), scoring=True)
 
-    def fits(self, other: "Interface") -> bool:
+    def fits(self, other: Interface) -> bool:
         """Whether a network made for this interface can play through the other."""
 
         def form(x: Interface) -> tuple[Any, ...]:

@@ -118,7 +118,7 @@ class SimulatorRows:
         self._logs.pop(row, None)
         return True
 
-    def atari(self, row: int) -> "AtariSimulator":
+    def atari(self, row: int) -> AtariSimulator:
         return cast("AtariSimulator", self._simulators[row])
 
     def close(self) -> None:

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from speedrun.core.errors import RunError, SpeedrunError, UserError, did_you_mean, one_line
+from speedrun.core.errors import (
+    RunError,
+    SpeedrunError,
+    UserError,
+    did_you_mean,
+    needing_extra,
+    one_line,
+)
 from speedrun.core.imports import UserCode, name_of, names_a_file
 
 if TYPE_CHECKING:
@@ -29,7 +36,7 @@ class Source:
     factory: Callable[..., Env] | None = None
     single: bool = False
     """Whether all who ask get the same instance, which only `close` closes."""
-    hire: "Hire | None" = None
+    hire: Hire | None = None
     """If set, it makes the teams of this environment's pools. It stays in this process."""
     _latest: list[Env] = dataclasses.field(default_factory=list, compare=False, init=False)
 
@@ -98,6 +105,9 @@ class Source:
     def _build(self, kwargs: dict[str, Any]) -> Env:
         if self.is_atari:
             register_atari()
+        if self.spec and str(self.spec.entry_point).startswith("gymnasium.envs.box2d"):
+            with needing_extra("box2d"):
+                importlib.import_module("Box2D")
         try:
             if self.spec is not None:
                 env = gymnasium.make(self.spec, **kwargs)

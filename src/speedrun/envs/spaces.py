@@ -81,7 +81,7 @@ def part_of(value: Any, path: Path) -> Any:
     """ValueError if an observation lacks that part."""
     try:
         return functools.reduce(operator.getitem, path, value)
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise ValueError(f"{spell('observation', path)} is missing") from None
 
 

@@ -28,7 +28,7 @@ class VectorBatch:
         self._no_facts = np.zeros(self.size, FACTS)
 
     @classmethod
-    def open(cls, source: Source, interface: Interface, size: int) -> "VectorBatch | None":
+    def open(cls, source: Source, interface: Interface, size: int) -> VectorBatch | None:
         """None unless there is an entry point, and it is the same task under our protocol."""
         spec = source.spec
         if spec is None or spec.vector_entry_point is None or spec.additional_wrappers:
@@ -38,7 +38,7 @@ class VectorBatch:
         if interface.repeat > 1 or interface.masked or interface.actions.nested:
             return None
 
-        def make() -> "VectorBatch":
+        def make() -> VectorBatch:
             envs = gymnasium.make_vec(spec, size, "vector_entry_point", **interface.make_kwargs)
             return cls(envs, interface)
 
@@ -106,10 +106,10 @@ class VectorBatch:
     def close(self) -> None:
         self._envs.close()
 
-    def _passes_state_to(self, other: "VectorBatch") -> bool:
+    def _passes_state_to(self, other: VectorBatch) -> bool:
         """Whether the other, given this one's state, then does the same: resuming needs that."""
 
-        def play(batch: "VectorBatch") -> list[bytes]:
+        def play(batch: VectorBatch) -> list[bytes]:
             batch.send(self._interface.actions.zeros(self.size))
             return [batch.receive().observation.tobytes() for _ in range(30)]
 

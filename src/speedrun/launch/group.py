@@ -45,7 +45,7 @@ def finished_run(path: Path) -> Run | None:
         summary = json.loads(RunFolder(path).summary.read_bytes())
         counts = (summary[name] for name in ("steps", "episodes", "seconds"))
         return Run(path, *counts, Score(**summary["score"]), summary["stopped"])  # type: ignore[call-arg]
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
 
 
@@ -72,7 +72,7 @@ def _objection(path: Path, record: dict[str, Any]) -> str:
         return "is in use" if path.exists() and is_held(path / _LOCK) else ""
     try:
         unlike = _differences(path, record)
-    except (OSError, json.JSONDecodeError, UnicodeError, AttributeError):
+    except OSError, json.JSONDecodeError, UnicodeError, AttributeError:
         return "already exists, and is not the folder of such a group"
     if unlike and (any(find_runs(path)) or is_held(path / _LOCK)):
         return f"holds runs with another {', '.join(x.removeprefix('settings.') for x in unlike)}"

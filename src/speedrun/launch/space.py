@@ -21,7 +21,7 @@ class Range(Settings):
     log: bool = False
 
     @model_validator(mode="after")
-    def _is_one(self) -> "Range":
+    def _is_one(self) -> Range:
         if self.low >= self.high or (self.log and self.low <= 0):
             raise ValueError("low must be below high, and with log above 0.")
         return self
@@ -36,7 +36,7 @@ class Space:
             raise UserError(f"{key} cannot be tuned: run a study for each, and compare them.")
 
     @classmethod
-    def default(cls, algo: str) -> "Space":
+    def default(cls, algo: str) -> Space:
         tables = read_table(Path(__file__).with_name("spaces.toml"))
         return cls(tables["all"] | tables[algo])
 

@@ -28,7 +28,7 @@ class HighscoreSettings(Settings):
     clear_on_death: bool = setting(True, "Nor past a lost life.")
 
     @model_validator(mode="after")
-    def _fits(self) -> "HighscoreSettings":
+    def _fits(self) -> HighscoreSettings:
         if self.by_lives and 10 * np.max(self.history) > LONGEST_HISTORY:
             raise ValueError(f"with by_lives, history can be {LONGEST_HISTORY // 10} at most.")
         return self

@@ -38,7 +38,7 @@ class Blueprint(Settings):
     atoms: int = 1
     support: tuple[float, float] = (0, 0)
 
-    def build(self, interface: Interface, seed: int = 0, encoder: Any = None) -> "Model":
+    def build(self, interface: Interface, seed: int = 0, encoder: Any = None) -> Model:
         kinds = {"q": QNetwork, "actor-critic": ActorCritic, "soft": SoftActorCritic}
         with seeded_torch(seed, "weights"):
             return kinds[self.kind](self, interface, encoder).eval()

@@ -9,13 +9,11 @@ import contextlib
 import gc
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-
-T = TypeVar("T", bound=Tensor | dict[str, Tensor])
 
 _WORTH_IT = 8  # calls with the same shapes
 _MOST_SHAPES = 16
@@ -24,7 +22,7 @@ _NEEDS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape
 _BINDINGS = (torch._C._VariableFunctions, torch._C._nn, torch._C.TensorBase)
 
 
-class Recording(Generic[T]):
+class Recording[T: Tensor | dict[str, Tensor]]:
     """The arguments are tensors, None, and tuples of those. Other tensors that the function reads
     may change only in place, and nothing else that it reads may change. Running it twice must do
     no more than running it once. A result holds good until the next call."""

@@ -48,5 +48,5 @@ def _wins(ours: Array, theirs: Array) -> Array:
     return np.asarray((np.sign(ours[:, None] - theirs) + 1) / 2)
 
 
-def _estimate(value: Array, resampled: Array) -> Estimate:
+def _estimate(value: Array | float, resampled: Array) -> Estimate:
     return Estimate(float(value), *np.percentile(resampled, (2.5, 97.5)).tolist())

@@ -77,7 +77,7 @@ class RunFolder:
         self._lock = self.checkpoints / "lock"
 
     @cached_property
-    def checkpoint(self) -> "Checkpoint":
+    def checkpoint(self) -> Checkpoint:
         from speedrun.run.checkpoint import Checkpoint  # those who only read need no torch
 
         return Checkpoint(self.checkpoints)

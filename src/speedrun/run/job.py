@@ -41,7 +41,7 @@ class Job:
     """Where evaluations are played."""
     remarks: list[str]
 
-    def hiring(self, hire: Hire) -> "Job":
+    def hiring(self, hire: Hire) -> Job:
         """With its environments on other computers."""
         if self.config.kind.asynchronous or self.interface.stands_in or self.interface.env.single:
             raise UserError(

@@ -23,7 +23,7 @@ class OwnCode:
             if isinstance(name := self._given.get(key), str) and names_a_file(name):
                 self._given[key] = UserCode.read(name)
 
-    def for_workers(self) -> "OwnCode":
+    def for_workers(self) -> OwnCode:
         """Without the environments, which may not be able to travel."""
         lean = OwnCode({})
         lean._given = {key: x for key, x in self._given.items() if "env" not in key}

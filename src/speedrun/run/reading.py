@@ -131,7 +131,7 @@ class RunReader:
         """Why it is broken."""
         self._read_at: object = None
 
-    def update(self) -> "RunReader":
+    def update(self) -> RunReader:
         folder, busy = self.folder, self.folder.is_locked()
         if (now := (_changed(folder.config), _changed(folder.summary))) != self._read_at:
             self._read_at, self.started, self.problem = now, now[0] or 0, self._read_documents()

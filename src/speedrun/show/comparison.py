@@ -22,7 +22,7 @@ def as_text(comparison: Comparison) -> str:
     for row, group in zip(rows, [None, *comparison.groups], strict=True):
         row.append(_bar(group, min(ends), max(ends)) if group else "")
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
     return "\n".join([*lines, "", *_sentences(comparison)])
 
 

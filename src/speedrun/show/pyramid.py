@@ -143,7 +143,7 @@ def _count(value: float) -> str:
 def _count_images(run: RunReader) -> Figures:
     try:
         tables: Array = safetensors.numpy.load_file(run.folder.pictures)["counts"]
-    except (OSError, KeyError, safetensors.SafetensorError):
+    except OSError, KeyError, safetensors.SafetensorError:
         return {}
     figures, hidden = {}, {"visible": False}
     for room, ranks in enumerate(tables):

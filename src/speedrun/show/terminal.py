@@ -84,7 +84,7 @@ class Lines:
 
 
 class Panel:
-    def __init__(self, live: "Live") -> None:
+    def __init__(self, live: Live) -> None:
         self._live = live
 
     def update(self, status: Status) -> None:
