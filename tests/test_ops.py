@@ -37,6 +37,11 @@ def test_standardising_ignores_scale():
     assert standardize(np.array([1e-12, 3e-12])) == approx([-1, 1])
 
 
+@pytest.mark.parametrize(("least", "size"), [(0.5, 1), (4, 0.25)])
+def test_a_small_spread_is_not_magnified(least, size):
+    assert standardize(np.array([1.0, 3.0]), least) == approx([-size, size])
+
+
 @given(st.integers(0, 10_000), st.floats(0, 1), st.floats(0, 1))
 def test_gae_is_a_mixture_of_n_step_returns(seed, gamma, lambda_):
     rng, steps = np.random.default_rng(seed), 8

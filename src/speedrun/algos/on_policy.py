@@ -43,6 +43,12 @@ class OnPolicySettings(LearnerSettings):
     rollout: int = setting(32, "Steps of each environment between updates.", ge=1)
     gae_lambda: float = setting(0.95, "0 trusts the critic after one step, 1 never.", ge=0, le=1)
     normalize_advantages: bool = setting(True, "Standardise advantages over each rollout.")
+    least_spread: float = setting(
+        0.0,
+        "With that and `normalize_values`, divide them by at least this share of the returns'"
+        " recent scale, so that the noise of a calm rollout is not magnified.",
+        ge=0,
+    )
     value_weight: float = setting(1.0, "Weight of the critic's loss, half its squared error.", ge=0)
     value_huber: float = setting(
         math.inf, "Error beyond which the critic's loss is linear.", gt=0, allow_inf_nan=True
@@ -217,6 +223,12 @@ class OnPolicy(Learner):
         dead = features.amax(0) - features.amin(0) < 1e-6
         return {"kl": kl, "dead_units": dead.float().mean().item()}
 
+    def _least_spread(self) -> float:
+        critic, share = self.model.critic, self.settings.least_spread
+        if not share or critic is None or critic.moments.count == 0:  # it has no scale yet
+            return 0.0
+        return share * float(critic.scale)
+
     @torch.no_grad()
     def _prepare(self, rollout: Rollout) -> tuple[Samples, dict[str, float]]:
         """Values and log-probabilities are computed here, in a few large batches, and not while
@@ -236,7 +248,7 @@ class OnPolicy(Learner):
             unexplained = (returns - value.flat[decisions]).var() / returns.var()
             figures["explained_variance"] = float(1 - unexplained)
         if self.settings.normalize_advantages:
-            advantage = standardize(advantage)
+            advantage = standardize(advantage, self._least_spread())
         weight, target = tensor(advantage), tensor(returns)
         if model.critic is not None and self.settings.normalize_values:
             model.critic.adapt(target)

@@ -42,9 +42,9 @@ def n_step_returns(
     return total, gamma**length * ~(terminated & live).any(0), length
 
 
-def standardize(x: Array) -> Array:
-    """(x - mean) / population deviation, at any scale; zeros if all values are equal."""
+def standardize(x: Array, least: float = 0.0) -> Array:
+    """(x - mean) / max(population deviation, least), at any scale; zeros if all are equal."""
     centred, deviation = x - x.mean(), x.std()
     if deviation <= 1e-7 * np.abs(x).max():  # no more than float32 rounding
         return np.zeros(x.shape)
-    return np.asarray(centred / deviation)
+    return np.asarray(centred / max(deviation, least))
