@@ -45,8 +45,8 @@ class OnPolicySettings(LearnerSettings):
     normalize_advantages: bool = setting(True, "Standardise advantages over each rollout.")
     least_spread: float = setting(
         0.0,
-        "With that and `normalize_values`, divide them by at least this share of the returns'"
-        " recent scale, so that the noise of a calm rollout is not magnified.",
+        "Standardising divides advantages by at least this share of the returns' recent scale, so"
+        " that the noise of a calm rollout is not magnified. It needs `normalize_values`.",
         ge=0,
     )
     value_weight: float = setting(1.0, "Weight of the critic's loss, half its squared error.", ge=0)
